@@ -1,0 +1,66 @@
+"""Small matrix helpers.
+
+Products of tall matrices avoid BLAS where they are cheap: after a threaded call its idle
+threads spin for a tenth of a second, which halves the speed of the sweeps that follow.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ._typing import Array
+
+# OpenBLAS keeps a product of up to this many multiply-adds on one thread.
+_SERIAL_WORK = 2**18
+_WIDEST_SERIAL = 128
+
+
+def _row_blocks(rows: Array) -> list[slice]:
+    n, d = rows.shape
+    step = _SERIAL_WORK // max(d, 4) ** 2 if d <= _WIDEST_SERIAL else n
+    return [slice(start, start + step) for start in range(0, n, step)]
+
+
+def second_moment(rows: Array, weights: Array) -> Array:
+    """Return Σᵢ wᵢ xᵢxᵢᵀ."""
+    moment = np.zeros((rows.shape[1], rows.shape[1]))
+    for block in _row_blocks(rows):
+        moment += rows[block].T @ (rows[block] * weights[block, None])
+    return moment
+
+
+def times(rows: Array, matrix: Array) -> Array:
+    """Return `rows @ matrix`."""
+    result = np.empty((len(rows), matrix.shape[1]))
+    for block in _row_blocks(rows):
+        np.matmul(rows[block], matrix, out=result[block])
+    return result
+
+
+def dot(a: Array, b: Array) -> float:
+    """Return the inner product of two vectors."""
+    return float(a @ b if len(a) <= 10_000 else np.einsum("i,i", a, b))
+
+
+def squared_norms(rows: Array) -> Array:
+    """Return each row's squared length."""
+    return np.einsum("ij,ij->i", rows, rows)
+
+
+def spectral(matrix: Array, function: Callable[[Array], Array]) -> Array:
+    """Apply a function to the eigenvalues of a positive semi-definite matrix."""
+    values, vectors = np.linalg.eigh(matrix)
+    return (vectors * function(np.maximum(values, 0.0))) @ vectors.T
+
+
+def entropic_gain(source_cov: Array, target_cov: Array, epsilon: float) -> Array:
+    """Return the entropic map's matrix between Gaussians, in a form that inverts neither.
+
+    C(A, B) = B^½·((B^½·A·B^½ + ε²/4)^½ + ε/2)⁻¹·B^½.
+    """
+    target_root = spectral(target_cov, np.sqrt)
+    axes, singular, _ = np.linalg.svd(target_root @ spectral(source_cov, np.sqrt))
+    denominators = np.hypot(singular, epsilon / 2) + epsilon / 2
+    denominators[denominators <= 1e-8 * singular[0]] = np.inf  # directions with no variance
+    half = target_root @ axes
+    return (half / denominators) @ half.T

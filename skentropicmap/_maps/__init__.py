@@ -1,0 +1,1 @@
+"""The estimators: they check input, and hand it to a model."""

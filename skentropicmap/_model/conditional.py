@@ -1,0 +1,109 @@
+"""The softmax over a set of points that every map, average and plan is made of."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._backends import Logits, backend_for_queries
+from .._backends.cpu import draw
+from .._backends.protocol import Averager
+from .._linalg import squared_norms
+from .._solver.dual import rounding_allowance
+from .._typing import Array
+
+# Values are averaged in slices of about this many entries, to bound the backend's copy.
+_ENTRIES_AT_ONCE = 2**23
+
+
+class Conditional:
+    """pⱼ(x) ∝ bⱼ·exp(scale·⟨x, yⱼ⟩ + uⱼ), for x and yⱼ in the solver's units."""
+
+    def __init__(self, points: Array, weights: Array, u: Array, scale: float, backend: str) -> None:
+        self.points, self.scale, self._backend = points, scale, backend
+        self._log_weights = np.log(weights)
+        # The bias is kept small, for float32's sake.
+        self._offset = float(np.einsum("i,i", weights, u))
+        self._bias = self._log_weights + (u - self._offset)
+        self._farthest = math.sqrt(squared_norms(points).max())
+        self._largest_bias = float(np.abs(self._bias).max())
+        self._ready: dict[tuple[str, type], Averager] = {}
+
+    def prepare(self, single: bool) -> None:
+        """Lay the points out now, so that the first small query doesn't have to."""
+        self._mean_averager(1, np.float32 if single else np.float64)
+
+    def mean(self, x: Array, single: bool = False) -> Array:
+        """Return Σⱼ pⱼ(x)·yⱼ. With `single`, rows that float32 can serve are computed in it."""
+        magnitude = self._magnitude(x)
+        rounding = rounding_allowance(magnitude, x.shape[1], np.float32)
+        mild = rounding * max(1.0, self._farthest / 4) < 5e-4
+        if not single or not mild.any():
+            return self._mean_averager(len(x), np.float64)(x)[1]
+        if mild.all():
+            return self._mean_averager(len(x), np.float32)(x)[1]
+        result = np.empty(x.shape)
+        for rows, dtype in [(mild, np.float32), (~mild, np.float64)]:
+            result[rows] = self._mean_averager(rows.sum(), dtype)(x[rows])[1]
+        return result
+
+    def average(self, x: Array, values: Any) -> tuple[Array, Array]:
+        """Return the log-sum-exp, and Σⱼ pⱼ(x)·valuesⱼ for a dense or sparse matrix."""
+        self._magnitude(x)
+        backend = backend_for_queries(self._backend, len(x), *self.points.shape)
+        result, width = np.empty((len(x), values.shape[1])), self._values_at_once
+        for k in range(0, max(1, values.shape[1]), width):
+            part = values[:, k : k + width]
+            part = np.ascontiguousarray(part.toarray() if sparse.issparse(part) else part, np.float64)
+            lse, result[:, k : k + width] = backend.averager(self.points, self._logits(), part)(x)
+        return lse + self._offset, result
+
+    def log_sum(self, x: Array) -> Array:
+        """Return log Σⱼ bⱼ·exp(scale·⟨x, yⱼ⟩ + uⱼ)."""
+        return self.average(x, np.empty((len(self.points), 0)))[0]
+
+    def covariance(self, x: Array) -> Array:
+        """Return the covariance of y under each row's conditional."""
+        (n, d), y = x.shape, self.points
+        mean, result = self.mean(x), np.empty((n, d, d))
+        first, second = np.triu_indices(d)
+        for k in range(0, len(first), self._values_at_once):
+            i, j = first[k : k + self._values_at_once], second[k : k + self._values_at_once]
+            moments = self.average(x, y[:, i] * y[:, j])[1]
+            result[:, i, j] = result[:, j, i] = moments - mean[:, i] * mean[:, j]
+        return result
+
+    def draw(self, x: Array, levels: Array) -> Array:
+        """Return the index of one point for each row, given uniform random levels."""
+        self._magnitude(x)
+        return draw(x, self.points, self._logits(), levels)
+
+    @property
+    def _values_at_once(self) -> int:
+        return max(16, _ENTRIES_AT_ONCE // len(self.points))
+
+    def _magnitude(self, x: Array) -> Array:
+        """Bound each row's logits, and refuse rows for which they overflow."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            lengths = np.sqrt(squared_norms(x))
+            magnitude = self.scale * max(self._farthest, 1.0) * lengths + self._largest_bias
+        if not magnitude.max() < 1e300:
+            raise ValueError(
+                "Some points are so far from the training data that their costs overflow: check "
+                "that they are in the same units."
+            )
+        return magnitude
+
+    def _logits(self, dtype: type = np.float64) -> Logits:
+        # Skipped pairs stay below the rounding, so a row doesn't depend on its neighbours.
+        negligible = 1e-7 if dtype is np.float32 else 1e-16
+        floor = self._log_weights + math.log(negligible / max(1.0, self._farthest))
+        return Logits(self.scale, self._bias, dtype, floor)
+
+    def _mean_averager(self, rows: int, dtype: type) -> Averager:
+        backend = backend_for_queries(self._backend, rows, *self.points.shape)
+        key = backend.name, dtype
+        if key not in self._ready:  # threads that race here build equal objects
+            self._ready[key] = backend.averager(self.points, self._logits(dtype), self.points)
+        return self._ready[key]

@@ -1,0 +1,139 @@
+"""The semi-dual objective: one sweep gives its value, its gradient and the marginal error.
+
+Both marginals are normalised to 1, also in an unbalanced problem. That makes the objective
+blind to a constant added to u, and the right constant is found at the end.
+"""
+
+import math
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from scipy.special import logsumexp
+
+from .._backends.protocol import Logits, Pairs
+from .._jit import jit_sums
+from .._linalg import dot
+from .._typing import Array
+from .problem import Problem
+
+Size = TypeVar("Size", float, Array)
+
+
+class Point(NamedTuple):
+    """What is known at one value of u."""
+
+    u: Array
+    lse: Array
+    value: float
+    gradient: Array
+    """The mass wanted of each column, less the mass that it has."""
+    step: Array
+    """Sinkhorn's step: the logarithm of the ratio of those masses."""
+    preconditioner: Array
+    residual: float
+    """The L1 norm of the gradient."""
+    lost: float
+    """The most that skipped pairs can add to the marginal error."""
+    rounding: float
+    """An allowance for what rounding can add to it."""
+    shift: float
+    """The constant to add to u."""
+    dtype: type
+
+    @property
+    def marginal_error(self) -> float:
+        return self.residual + self.lost + self.rounding
+
+
+def rounding_allowance(magnitude: Size, dimension: int, dtype: type) -> Size:
+    """Estimate the mean error of log-probabilities whose terms have a given mean magnitude."""
+    unit = 2.0**-23 if dtype is np.float32 else 2.0**-52
+    return unit * (magnitude * (1.0 + math.sqrt(dimension) / 4) + 4.0)
+
+
+class Dual:
+    """Evaluates the objective, and counts the sweeps."""
+
+    def __init__(self, problem: Problem, pairs: Pairs) -> None:
+        self.problem, self._pairs = problem, pairs
+        self._log_weights = np.log(problem.target.measure.weights)
+        self._log_rows, self._log_columns = problem.log_masses()
+        self._log_row_total = 0.0
+        self.sweeps = 0
+
+    def evaluate(self, u: Array, dtype: type, skip_below: float) -> Point:
+        """Sweep once. Pairs whose density against the marginals is below a bound may be skipped."""
+        problem, source, target = self.problem, self.problem.source, self.problem.target
+        row_damping, column_damping = problem.row_damping, problem.column_damping
+
+        wanted, log_wanted, log_column_total = target.measure.weights, self._log_weights, 0.0
+        if target.own_cost is None:
+            gain = dot(wanted, u)
+        else:
+            log_wanted = self._log_columns - column_damping * u
+            log_column_total = float(logsumexp(log_wanted))
+            log_wanted = np.maximum(log_wanted - log_column_total, -600.0)
+            wanted, gain = np.exp(log_wanted), -log_column_total / column_damping
+
+        bias = self._log_weights + u
+        logits = Logits(problem.scale, bias, dtype, log_wanted + math.log(skip_below))
+        sweep = self._pairs.sweep(logits, self._log_rows - self._log_row_total, row_damping)
+        self.sweeps += 1
+        rows, mass, overlap = source.measure.weights, sweep.mass, sweep.overlap
+        if source.own_cost is None:
+            loss = dot(rows, sweep.lse)
+        else:
+            log_rows = self._log_rows + row_damping * sweep.lse
+            guess, self._log_row_total = self._log_row_total, float(logsumexp(log_rows))
+            if abs(self._log_row_total - guess) > 10.0:  # the masses left the safe range
+                return self.evaluate(u, dtype, skip_below)
+            factor = math.exp(guess - self._log_row_total)
+            mass, overlap = factor * mass, factor * (1.0 - row_damping) * overlap
+            rows, loss = np.exp(log_rows - self._log_row_total), self._log_row_total / row_damping
+
+        mass /= mass.sum()
+        gradient = wanted - mass
+        step = log_wanted - np.log(np.maximum(mass, skip_below * wanted))
+        residual, magnitude, preconditioner = _summarise(
+            wanted, mass, overlap, step, bias, column_damping
+        )
+        magnitude += dot(rows, np.abs(sweep.lse)) + 0.25 * problem.sharpness
+        lost = min(0.5, float(sweep.lost.max()))
+        dampings = row_damping + column_damping
+        return Point(
+            u=u,
+            lse=sweep.lse,
+            value=gain - loss,
+            gradient=gradient,
+            step=step / (1.0 + column_damping),
+            preconditioner=preconditioner,
+            residual=residual,
+            lost=2.0 * dot(rows, sweep.lost) / (1.0 - lost) if lost else 0.0,
+            rounding=rounding_allowance(magnitude, source.measure.unit.shape[1], dtype),
+            shift=(log_column_total - self._log_row_total) / dampings if dampings else 0.0,
+            dtype=dtype,
+        )
+
+
+@jit_sums
+def _summarise(
+    wanted: Array, mass: Array, overlap: Array, step: Array, bias: Array, damping: float
+) -> tuple[float, float, Array]:
+    """Return the L1 residual, the mean magnitude of the bias, and the preconditioner.
+
+    Far from the solution the preconditioner turns the gradient into Sinkhorn's step. Near it,
+    it is the inverse of the Hessian's diagonal, which is much larger for columns that share
+    no rows with others.
+    """
+    residual = magnitude = 0.0
+    for j in range(len(mass)):
+        residual += abs(wanted[j] - mass[j])
+        magnitude += wanted[j] * abs(bias[j])
+    least = max(min(0.1, 10.0 * residual), 1e-2)
+    preconditioner = np.empty(len(mass))
+    for j in range(len(mass)):
+        size = abs(step[j])
+        mean_mass = abs(wanted[j] - mass[j]) / size if size > 1e-6 else wanted[j]
+        shared = max(0.0, 1.0 - overlap[j] / max(mass[j], 1e-300))
+        preconditioner[j] = 1.0 / (mean_mass * (min(1.0, shared + size + least) + damping))
+    return residual, magnitude, preconditioner

@@ -1,0 +1,65 @@
+"""When to stop: at a marginal error that the caller names, or when the map is accurate."""
+
+import math
+
+import numpy as np
+
+from .._linalg import dot, squared_norms
+from .dual import Point, rounding_allowance
+from .problem import Problem
+
+
+class Tolerance:
+    """Stop when the marginal error, with its allowances, is within `tol`."""
+
+    def __init__(self, tol: float) -> None:
+        self.tol = tol
+        self.stage_tol = max(tol, min(0.05, 100 * tol), 1e-4)
+        """How far to solve at each ε on the way down."""
+
+    def met(self, point: Point) -> bool:
+        return point.marginal_error <= self.tol
+
+    def polished(self, point: Point) -> bool:
+        """Tell whether a point that meets the goal is not worth a few more sweeps."""
+        return True
+
+    def precise(self, point: Point) -> bool:
+        """Tell whether rounding leaves room to meet the goal."""
+        return point.rounding <= self.tol / 2
+
+
+class Promise(Tolerance):
+    """Stop when the map is within 1e-3 target spreads of the exact one.
+
+    A misplaced mass δ that crosses a distance D moves a row of weight a by D·min(1, δ/a). So
+    the tolerance falls as the rows get lighter, and far columns are held to more.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        source, target = problem.source.measure, problem.target.measure
+        size = max(source.effective_size, target.effective_size)
+        super().__init__(min(1e-5, max(5e-4 / math.sqrt(size), 5e-7)))
+        self._lightest_row = float(source.weights.min())
+        self._reach = squared_norms(target.unit)
+        farthest = math.sqrt(squared_norms(source.unit).max()) * float(self._reach.max())
+        # The mean rounding error overlooks outliers and very light points.
+        self._single_suffices = (
+            rounding_allowance(problem.scale * farthest, 1, np.float32) < 1e-2
+            and min(self._lightest_row, target.weights.min()) > 1e-9
+        )
+        self.stage_tol = 1e-3 if self._single_suffices else 1e-4
+
+    def met(self, point: Point) -> bool:
+        # Rounding perturbs the costs, not the masses: it need not be as small as the residual.
+        if point.residual + point.lost > self.tol or not self.precise(point):
+            return False
+        misplaced = np.abs(point.gradient)
+        return dot(misplaced * np.minimum(1.0, misplaced / self._lightest_row), self._reach) <= 1e-7
+
+    def polished(self, point: Point) -> bool:
+        # Light columns hardly count in the residual, but new points can land on them.
+        return bool(np.abs(point.step).max() <= 1e-2)
+
+    def precise(self, point: Point) -> bool:
+        return point.rounding <= 1e-4 and (point.dtype is np.float64 or self._single_suffices)

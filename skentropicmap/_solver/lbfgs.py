@@ -1,0 +1,68 @@
+"""The memory of L-BFGS, for a concave objective and a diagonal preconditioner."""
+
+import numpy as np
+
+from .._jit import jit_sums
+from .._linalg import dot
+from .._typing import Array
+
+
+class Memory:
+    """The latest steps, and how much each made the gradient fall."""
+
+    def __init__(self, size: int, length: int) -> None:
+        self._steps, self._falls = np.empty((2, length, size))
+        self._curvatures = np.empty(length)
+        self._count = 0
+
+    def __bool__(self) -> bool:
+        return self._count > 0
+
+    def clear(self) -> None:
+        self._count = 0
+
+    def record(self, step: Array, fall: Array, least_curvature: float) -> None:
+        """Keep a step, unless the objective was flat along it."""
+        curvature = dot(step, fall)
+        if curvature > least_curvature:
+            slot = self._count % len(self._steps)
+            self._steps[slot], self._falls[slot], self._curvatures[slot] = step, fall, curvature
+            self._count += 1
+
+    def direction(self, gradient: Array, preconditioner: Array) -> Array:
+        """Return the quasi-Newton step."""
+        memory = self._steps, self._falls, self._curvatures, self._count
+        return _two_loops(*memory, gradient.copy(), preconditioner)
+
+
+@jit_sums
+def _two_loops(
+    steps: Array, falls: Array, curvatures: Array, count: int, result: Array, diagonal: Array
+) -> Array:
+    length, size = steps.shape
+    oldest, shares = max(0, count - length), np.empty(length)
+    for age in range(count - 1, oldest - 1, -1):
+        k, product = age % length, 0.0
+        for j in range(size):
+            product += steps[k, j] * result[j]
+        share = shares[k] = product / curvatures[k]
+        for j in range(size):
+            result[j] -= share * falls[k, j]
+
+    gain = 1.0
+    if count:
+        k, product = (count - 1) % length, 0.0
+        for j in range(size):
+            product += falls[k, j] * diagonal[j] * falls[k, j]
+        gain = curvatures[k] / product
+    for j in range(size):
+        result[j] *= gain * diagonal[j]
+
+    for age in range(oldest, count):
+        k, product = age % length, 0.0
+        for j in range(size):
+            product += falls[k, j] * result[j]
+        share = shares[k] - product / curvatures[k]
+        for j in range(size):
+            result[j] += share * steps[k, j]
+    return result

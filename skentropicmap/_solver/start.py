@@ -1,0 +1,53 @@
+"""Starting points: the Gaussian potential, and a problem between centroids."""
+
+import numpy as np
+
+from .._kdtree import kd_order
+from .._linalg import dot, entropic_gain, squared_norms, times
+from .._measure import Measure
+from .._typing import Array
+from .problem import Problem, Side
+
+
+def gaussian_start(problem: Problem) -> Array:
+    """Guess u from the samples' means and covariances."""
+    u = _balanced_gaussian(problem)
+    own_cost = problem.target.own_cost
+    if own_cost is None:
+        return u
+    # As ρ falls below the costs, the potential g = ε·u + q shrinks to 0.
+    share = 1.0 / (1.0 + problem.target.rho + problem.source.rho)
+    return (1.0 - share) * u - share * problem.scale * own_cost
+
+
+def _balanced_gaussian(problem: Problem) -> Array:
+    """Return u for Gaussians with the samples' covariances A and B: −½·scale·yᵀC(B, A)y."""
+    source, target, epsilon = problem.source.measure, problem.target.measure, 1.0 / problem.scale
+    (n, d), m = source.unit.shape, len(target.unit)
+    if d > 64 or (d > 4 and min(n, m) < 60 * d):
+        # Covariances cost more than they save here: take both to be round.
+        variance = float(source.spread > 0) / min(d, n)
+        gain = variance / (np.hypot(variance, epsilon / 2) + epsilon / 2)
+        return -0.5 * problem.scale * gain * squared_norms(target.unit)
+    images = times(target.unit, entropic_gain(target.covariance, source.covariance, epsilon))
+    return -0.5 * problem.scale * np.einsum("ij,ij->i", images, target.unit)
+
+
+def centroids(side: Side, count: int) -> tuple[Side, float]:
+    """Replace a side by about `count` centroids. Also return the variance that this loses."""
+    measure = side.measure
+    if 2 * count > len(measure.unit):
+        return side, 0.0
+    tree = kd_order(measure.unit, measure.weights, 2)
+    starts, weights = tree.cells(count), measure.weights[tree.order]
+    totals = np.add.reduceat(weights, starts)
+
+    def means(values: Array) -> Array:
+        return (np.add.reduceat(values[tree.order].T * weights, starts, axis=-1) / totals).T
+
+    points = np.ascontiguousarray(means(measure.unit))
+    kept = dot(totals, squared_norms(points))
+    whole = dot(measure.weights, squared_norms(measure.unit))
+    coarse = Measure(points * np.sqrt(whole / kept), totals, measure.mean, measure.spread)
+    own_cost = None if side.own_cost is None else means(side.own_cost)
+    return Side(coarse, side.rho, own_cost), whole - kept

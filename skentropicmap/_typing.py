@@ -1,0 +1,7 @@
+"""Type names that the package shares."""
+
+from typing import Any
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]

@@ -1,0 +1,144 @@
+"""Distances between samples, and scores for maps."""
+
+from typing import Any
+
+import numpy as np
+
+from ._linalg import dot, squared_norms
+from ._maps.entropic import EntropicMap
+from ._model.entropic import fit_self_problem
+from ._model.sample import Sample
+from ._samples import pair_samples
+from ._scorer import W2Scorer
+from ._validation import check_points, check_weights
+
+__all__ = ["map_mse", "sinkhorn_divergence", "w2_scorer", "wasserstein2"]
+
+w2_scorer = W2Scorer()
+
+
+def wasserstein2(X: Any, Y: Any, sample_weight: Any = None, target_weight: Any = None) -> float:
+    """Return the exact 2-Wasserstein distance between two samples, not squared.
+
+    POT's network simplex solves a sparse problem, and a pass over all pairs certifies it, so
+    memory is linear in the samples.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        One sample.
+    Y : array-like of shape (n_targets, n_features)
+        The other. Columns of data frames are matched by name.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The masses of X's rows, which are scaled to sum to 1.
+    target_weight : array-like of shape (n_targets,), default=None
+        The masses of Y's rows, likewise.
+
+    Returns
+    -------
+    float
+        The least root mean square distance over which X's mass can be moved onto Y's.
+
+    Examples
+    --------
+    >>> from skentropicmap.metrics import wasserstein2
+    >>> wasserstein2([[0, 0], [1, 0]], [[3, 4], [4, 4]])
+    5.0
+    """
+    return pair_samples(X, Y, sample_weight, target_weight).wasserstein2()
+
+
+def sinkhorn_divergence(
+    X: Any,
+    Y: Any,
+    sample_weight: Any = None,
+    target_weight: Any = None,
+    *,
+    epsilon: float | str = "auto",
+    relative: bool = False,
+    tol: float = 1e-6,
+    backend: str = "auto",
+) -> float:
+    """Return OT_ε(X, Y) − ½·OT_ε(X, X) − ½·OT_ε(Y, Y), which tends to ½·W₂² as ε falls.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_samples, n_features)
+        One sample.
+    Y : array-like of shape (n_targets, n_features)
+        The other. Columns of data frames are matched by name.
+    sample_weight : array-like of shape (n_samples,), default=None
+        The masses of X's rows, which are scaled to sum to 1.
+    target_weight : array-like of shape (n_targets,), default=None
+        The masses of Y's rows, likewise.
+    epsilon : float or "auto", default="auto"
+        As in :class:`~skentropicmap.EntropicMap`. All three terms use the same value.
+    relative : bool, default=False
+        As in :class:`~skentropicmap.EntropicMap`.
+    tol : float, default=1e-6
+        The marginal error of each of the three problems.
+    backend : str, default="auto"
+        As in :class:`~skentropicmap.EntropicMap`.
+
+    Returns
+    -------
+    float
+        The divergence, for the cost ½‖x − y‖².
+
+    Examples
+    --------
+    >>> from skentropicmap.metrics import sinkhorn_divergence
+    >>> round(sinkhorn_divergence([[0, 0], [1, 0]], [[3, 4], [4, 4]]), 4)
+    12.5
+    """
+    samples = pair_samples(X, Y, sample_weight, target_weight)
+    transport = EntropicMap(epsilon, relative=relative, tol=tol, backend=backend)
+    transport._check_parameters()
+    model = transport._fit_samples(samples)._model
+
+    def excess(sample: Sample, potential: Any) -> float:
+        own = fit_self_problem(sample.measure, model.settings).potential(sample.rows, sample.point_of_row)
+        return dot(sample.weights, potential - own)
+
+    source, target = model.coupling.source, model.coupling.target
+    return max(0.0, excess(source, transport.source_potential_) + excess(target, transport.target_potential_))
+
+
+def map_mse(estimate: Any, true_map: Any, X: Any, sample_weight: Any = None) -> float:
+    """Return a map's risk: the mean of ‖S(x) − T(x)‖² over some points.
+
+    Parameters
+    ----------
+    estimate : fitted transformer, callable or array-like
+        The map S, or its images of X.
+    true_map : fitted transformer, callable or array-like
+        The map T, or its images of X.
+    X : array-like of shape (n_samples, n_features)
+        Points drawn from the source.
+    sample_weight : array-like of shape (n_samples,), default=None
+        Their masses.
+
+    Returns
+    -------
+    float
+        The squared error, summed over features and averaged over points.
+
+    Examples
+    --------
+    >>> from skentropicmap.metrics import map_mse
+    >>> map_mse(lambda x: x + 1, lambda x: x, [[0, 0], [1, 0]])
+    2.0
+    """
+    points = check_points(X, "X")
+    weights = check_weights(sample_weight, len(points), "sample_weight", "X")
+
+    def images(given: Any, name: str) -> Any:
+        if hasattr(given, "fit"):
+            given = given.transform(X)
+        found = check_points(given(points) if callable(given) else given, name)
+        if found.shape != points.shape:
+            raise ValueError(f"{name} gives shape {found.shape}: it must match X's, {points.shape}.")
+        return found.astype(np.float64)
+
+    errors = squared_norms(images(estimate, "estimate") - images(true_map, "true_map"))
+    return float(np.average(errors, weights=weights))
