@@ -47,6 +47,10 @@ def run_shares(share: Callable[[int], Iterator[None]], workers: int) -> None:
 
     A share yields between pieces of work, so that Ctrl-C stops all of them promptly.
     """
+    if workers == 1:
+        for _ in share(0):
+            pass
+        return
     stop = threading.Event()
 
     def run(worker: int) -> None:

@@ -193,7 +193,9 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _fit_samples(self, samples: Samples, X: Any = None, **extras: Any) -> Self:
         """Fit, and only then replace the fitted state, in one step. X names the features."""
         features = BaseEstimator()
-        validate_data(features, samples.source if _unnamed(X) else X, skip_check_array=True)
+        features.n_features_in_ = samples.source.shape[1]
+        if not _unnamed(X):
+            validate_data(features, X, skip_check_array=True)
         fitted = vars(features) | self._fit(samples, **extras)
         fitted["source_label_"], fitted["target_label_"] = samples.labels
         fitted["_is_source"] = samples.is_source

@@ -35,11 +35,11 @@ class Stretch(NamedTuple):
         return self(np.eye(len(self.axes)))
 
 
-def monge_stretch(source: Measure, target: Measure, shrinkage: float = 0.0) -> Stretch:
+def _monge_stretch(source: Measure, target: Measure) -> Stretch:
     """Return M, from the source's unit coordinates to the target's.
 
     Where the source doesn't vary, the data say nothing: new points keep that component, scaled
-    like the samples' spreads. `shrinkage` moves both covariances toward round ones.
+    like the samples' spreads.
     """
     d = source.unit.shape[1]
     pair = source, target
@@ -49,8 +49,6 @@ def monge_stretch(source: Measure, target: Measure, shrinkage: float = 0.0) -> S
         A, B = (second_moment(side.unit @ basis, side.weights) for side in pair)
     else:
         basis, A, B = None, source.covariance, target.covariance
-    if shrinkage:
-        A, B = ((1 - shrinkage) * C + shrinkage * np.trace(C) / d * np.eye(len(C)) for C in (A, B))
 
     variances, axes = np.linalg.eigh(A)
     varying = variances > _RANK_CUTOFF * variances.max()
@@ -74,8 +72,9 @@ class LinearMap(NamedTuple):
 
     @classmethod
     def between(cls, source: Measure, target: Measure, shrinkage: float = 0.0) -> "LinearMap":
-        """Fit the Monge map between the two Gaussians."""
-        axes, gains, rest = monge_stretch(source, target, shrinkage)
+        """Fit the Monge map, and move it a share of the way toward a uniform scaling."""
+        axes, gains, rest = _monge_stretch(source, target)
+        gains = (1 - shrinkage) * gains + shrinkage * rest
         ratio = target.spread / source.spread if source.spread else 1.0
         stretch = Stretch(axes, ratio * gains, ratio * rest if source.spread else 1.0)
         return cls(source.mean, target.mean, stretch)

@@ -91,24 +91,21 @@ class Dual:
             mass, overlap = factor * mass, factor * (1.0 - row_damping) * overlap
             rows, loss = np.exp(log_rows - self._log_row_total), self._log_row_total / row_damping
 
-        mass /= mass.sum()
-        gradient = wanted - mass
-        step = log_wanted - np.log(np.maximum(mass, skip_below * wanted))
-        residual, magnitude, preconditioner = _summarise(
-            wanted, mass, overlap, step, bias, column_damping
+        gradient, step, preconditioner, residual, magnitude = _summarise_columns(
+            wanted, mass, overlap, bias, skip_below, column_damping
         )
-        magnitude += dot(rows, np.abs(sweep.lse)) + 0.25 * problem.sharpness
-        lost = min(0.5, float(sweep.lost.max()))
+        row_magnitude, lost = _summarise_rows(rows, sweep.lse, sweep.lost)
+        magnitude += row_magnitude + 0.25 * problem.sharpness
         dampings = row_damping + column_damping
         return Point(
             u=u,
             lse=sweep.lse,
             value=gain - loss,
             gradient=gradient,
-            step=step / (1.0 + column_damping),
+            step=step,
             preconditioner=preconditioner,
             residual=residual,
-            lost=2.0 * dot(rows, sweep.lost) / (1.0 - lost) if lost else 0.0,
+            lost=lost,
             rounding=rounding_allowance(magnitude, source.measure.unit.shape[1], dtype),
             shift=(log_column_total - self._log_row_total) / dampings if dampings else 0.0,
             dtype=dtype,
@@ -116,24 +113,43 @@ class Dual:
 
 
 @jit_sums
-def _summarise(
-    wanted: Array, mass: Array, overlap: Array, step: Array, bias: Array, damping: float
-) -> tuple[float, float, Array]:
-    """Return the L1 residual, the mean magnitude of the bias, and the preconditioner.
+def _summarise_rows(mass: Array, lse: Array, lost: Array) -> tuple[float, float]:
+    """Return the mean magnitude of lse, and what skipped pairs can add to both marginals."""
+    magnitude = extra = 0.0
+    for i in range(len(mass)):
+        magnitude += mass[i] * abs(lse[i])
+        extra += mass[i] * lost[i] / (1.0 - min(lost[i], 0.5))
+    return magnitude, 2.0 * extra
+
+
+@jit_sums
+def _summarise_columns(
+    wanted: Array, mass: Array, overlap: Array, bias: Array, skip_below: float, damping: float
+) -> tuple[Array, Array, Array, float, float]:
+    """Return the gradient, the step, the preconditioner, the residual and the bias's magnitude.
 
     Far from the solution the preconditioner turns the gradient into Sinkhorn's step. Near it,
     it is the inverse of the Hessian's diagonal, which is much larger for columns that share
     no rows with others.
     """
+    m, total = len(mass), 0.0
+    gradient, step, preconditioner = np.empty(m), np.empty(m), np.empty(m)
+    for j in range(m):
+        total += mass[j]
     residual = magnitude = 0.0
-    for j in range(len(mass)):
-        residual += abs(wanted[j] - mass[j])
+    for j in range(m):
+        # Rounding in the total would push u along the constants without end.
+        gradient[j] = wanted[j] - mass[j] / total
+        residual += abs(gradient[j])
         magnitude += wanted[j] * abs(bias[j])
-    least = max(min(0.1, 10.0 * residual), 1e-2)
-    preconditioner = np.empty(len(mass))
-    for j in range(len(mass)):
-        size = abs(step[j])
-        mean_mass = abs(wanted[j] - mass[j]) / size if size > 1e-6 else wanted[j]
+        # A column with less mass than this may have had all its pairs skipped.
+        step[j] = max(mass[j] / total / wanted[j], skip_below)
+    for j in range(m):
+        step[j] = -math.log(step[j]) / (1.0 + damping)
+    least = max(min(0.1, 10.0 * residual), 0.01)
+    for j in range(m):
+        size = abs(step[j]) * (1.0 + damping)
+        mean_mass = abs(gradient[j]) / size if size > 1e-6 else wanted[j]
         shared = max(0.0, 1.0 - overlap[j] / max(mass[j], 1e-300))
         preconditioner[j] = 1.0 / (mean_mass * (min(1.0, shared + size + least) + damping))
-    return residual, magnitude, preconditioner
+    return gradient, step, preconditioner, residual, magnitude

@@ -17,9 +17,9 @@ from .start import centroids, gaussian_start
 
 Report = Callable[[float], None]
 
+# Each stage divides ε by this.
 _COOLING = 4.0
-Q=dict(ratio=6,coarse=1e-3,blur=10.,first=20.)
-LOG=[]
+_POINTS_PER_CENTROID = 6
 
 
 class Solution(NamedTuple):
@@ -76,7 +76,6 @@ def _anneal(
         dual, stage = Dual(problem.at(scale), pairs), Tolerance(goal.stage_tol)
         point = Ascent(dual, stage, max_sweeps - sweeps - 2, dtype, lambda _: report(2.0)).run(u)
         sweeps, dtype = sweeps + dual.sweeps, point.dtype
-        LOG.append((len(u),dual.sweeps,dtype.__name__[-2:]))
         u, scale = _COOLING * (point.u + point.step), _COOLING * scale
         if not stage.met(point):
             break
@@ -86,7 +85,6 @@ def _anneal(
         dtype = np.float64
     dual = Dual(problem, pairs)
     point = Ascent(dual, goal, max_sweeps - sweeps, dtype, report).run(u * (problem.scale / scale))
-    LOG.append((len(u),dual.sweeps,point.dtype.__name__[-2:]))
     return point, sweeps + dual.sweeps
 
 
@@ -97,19 +95,20 @@ def _cold_start(problem: Problem, backend: Backend) -> Start:
     if smaller >= (1500 if d <= 4 else 5000 + 200 * d):
         return _start_from_centroids(problem, backend)
     farthest = math.sqrt(squared_norms(source).max() * squared_norms(target).max())
-    scale = _warmer(problem, min(Q['first'] * math.sqrt(d), 200 / max(farthest, 1e-100)))
+    # Start where typical logits are about 20, and no outlier's is above 200.
+    scale = _warmer(problem, min(20 * math.sqrt(d), 200 / max(farthest, 1e-100)))
     return Start(scale, gaussian_start(problem.at(scale)))
 
 
 def _start_from_centroids(problem: Problem, backend: Backend) -> Start:
     """Solve between centroids, at an ε that hides the difference, and extend the potential."""
     (rows, row_loss), (columns, column_loss) = (
-        centroids(side, len(side.measure.unit) // Q['ratio']) for side in (problem.source, problem.target)
+        centroids(side, len(side.measure.unit) // _POINTS_PER_CENTROID) for side in (problem.source, problem.target)
     )
-    scale = _warmer(problem, Q['blur'] / max(math.sqrt(abs(row_loss * column_loss)), 1e-4))
+    scale = _warmer(problem, 10 / max(math.sqrt(abs(row_loss * column_loss)), 1e-4))
     coarse = Problem(rows, columns, scale)
     pairs = backend.bind(rows.measure.unit, columns.measure.unit)
-    point, _ = _anneal(coarse, pairs, Tolerance(Q['coarse']), 500, _cold_start(coarse, backend), silent)
+    point, _ = _anneal(coarse, pairs, Tolerance(1e-3), 500, _cold_start(coarse, backend), silent)
     log_rows = coarse.log_masses()[0] + (coarse.row_damping - 1.0) * point.lse
     logits = Logits(scale, log_rows, point.dtype, np.log(1e-3 * rows.measure.weights))
     lse, _ = backend.bind(problem.target.measure.unit, rows.measure.unit).log_sums(logits)

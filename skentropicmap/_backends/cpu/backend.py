@@ -72,7 +72,7 @@ class _Pairs:
     def sweep(self, logits: Logits, log_mass: Array, damping: float) -> Sweep:
         sums = np.zeros((len(self._rows.shares), 2, len(self._y)))
         lse, lost = self._run(logits, self._rows.arranged(log_mass) * LOG2_E, damping, sums)
-        mass, overlap = sums.sum(axis=0)
+        mass, overlap = sums.sum(axis=0) if len(sums) > 1 else sums[0]
         return Sweep(lse, mass, overlap, lost)
 
     def _run(

@@ -39,7 +39,8 @@ class Columns:
         fields = self.dimension + 2 + (0 if values is None else values.shape[1])
         self.table = aligned_empty((-(-self.count // lanes), fields, lanes), dtype)
         self.table[-1] = 0.0
-        self.table[-1, self.dimension], self.table[-1, self.dimension + 1] = -np.inf, np.inf
+        self._padded = np.empty((2, len(self.table), lanes), dtype)
+        self._padded[0], self._padded[1] = -np.inf, np.inf
         self.index = np.arange(self.count)
         self.chunk = max(1, min(2**13 // PACK_BYTES, 2**18 // (fields * PACK_BYTES)))
         self._write(0, y)
@@ -48,9 +49,12 @@ class Columns:
 
     def set_bias(self, bias: Array, floor: Array | None = None) -> None:
         """Write the bias and the floor, given in natural logarithms."""
-        self._write(self.dimension, bias[:, None] * LOG2_E)
+        flat = self._padded.reshape(2, -1)
+        flat[0, : self.count] = bias * LOG2_E
+        self.table[:, self.dimension] = self._padded[0]
         if floor is not None:
-            self._write(self.dimension + 1, floor[:, None] * LOG2_E)
+            flat[1, : self.count] = floor * LOG2_E
+            self.table[:, self.dimension + 1] = self._padded[1]
 
     def block(self, whole_rows: bool) -> Array:
         """Allocate one thread's room for logits: more rows share each load in high dimension."""
