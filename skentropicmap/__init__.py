@@ -6,10 +6,11 @@ from types import ModuleType
 from ._maps.batches import align
 from ._maps.entropic import EntropicMap, SinkhornMap
 from ._maps.gaussian import GaussianMap
+from ._maps.search import TransportMapCV
 from ._maps.transformed import TransformedMap
 
 __version__ = "0.1.0"
-__all__ = ["EntropicMap", "GaussianMap", "SinkhornMap", "TransformedMap", "align"]
+__all__ = ["EntropicMap", "GaussianMap", "SinkhornMap", "TransformedMap", "TransportMapCV", "align"]
 
 _MODULES = ("datasets", "gaussian", "metrics", "model_selection", "plot", "preprocessing")
 

@@ -54,6 +54,23 @@ class Measure:
     def effective_size(self) -> float:
         return 1.0 / dot(self.weights, self.weights)
 
+    @property
+    def effective_dimension(self) -> float:
+        """tr(Cov)²/tr(Cov²): the number of equal directions that would spread alike."""
+        return 1.0 / _covariance_product(self, self) if self.spread else 1.0
+
+    def shuffled(self, seed: int) -> Array:
+        """Return a random order of the points that ignores the order in which they came."""
+        random = np.random.default_rng(seed)
+        projections = np.einsum("ij,j->i", self.unit, random.normal(size=self.unit.shape[1]))
+        return random.permutation(np.argsort(projections))
+
+    def part(self, chosen: Array) -> "Measure":
+        """Return the measure of some of the points."""
+        weights = self.weights[chosen]
+        part = Measure.from_points(self.unit[chosen], weights / weights.sum())
+        return Measure(part.unit, part.weights, self.mean + self.spread * part.mean, self.spread * part.spread)
+
     def to_unit(self, points: Array) -> Array:
         """Express other points in this measure's coordinates."""
         offsets = np.subtract(points, self.mean, order="C")
@@ -66,14 +83,18 @@ def natural_epsilon(source: Measure, target: Measure) -> float:
 
     Where s is 0 the plan doesn't depend on ε, and the larger variance, or else 1, stands in.
     """
-    n, d = source.unit.shape
-    if d * (n + len(target.unit)) <= n * len(target.unit) or d <= 100:
-        square = float(np.sum(source.covariance * target.covariance))
-    else:  # the products of all pairs are fewer than the entries of the covariances
-        square = float(source.weights @ (source.unit @ target.unit.T) ** 2 @ target.weights)
+    square = _covariance_product(source, target)
     if square > 1e-14:
         return source.spread * target.spread * float(np.sqrt(square))
     return max(source.spread, target.spread) ** 2 or 1.0
+
+
+def _covariance_product(first: Measure, second: Measure) -> float:
+    """Return tr(Cov·Cov) of the unit points, from the covariances or the pairs, whichever are fewer."""
+    (n, d), m = first.unit.shape, len(second.unit)
+    if d * (n + m) <= n * m or d <= 100:
+        return float(np.sum(first.covariance * second.covariance))
+    return float(first.weights @ (first.unit @ second.unit.T) ** 2 @ second.weights)
 
 
 @jit

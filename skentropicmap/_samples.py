@@ -28,6 +28,8 @@ class Samples(NamedTuple):
     is_source: Array | None = None
     """For each stacked row, whether it is a source row. None in the paired form."""
     labels: tuple[Any, Any] = (None, None)
+    groups: Array | None = None
+    """For a search: the group of each source row, and then of each target row."""
 
     def row_weights(self) -> tuple[Array, Array]:
         """Return both samples' weights, with ones where none were given."""

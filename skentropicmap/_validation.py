@@ -92,6 +92,11 @@ def is_positive(value: Any) -> bool:
     return is_number(value) and 0 < value < math.inf
 
 
+def is_share(value: Any) -> bool:
+    """Tell whether a value is a number from 0 to 1."""
+    return is_number(value) and 0 <= value <= 1
+
+
 def is_count(value: Any) -> bool:
     """Tell whether a value is a whole number above zero."""
     return is_positive(value) and isinstance(value, numbers.Integral)

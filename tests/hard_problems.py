@@ -147,3 +147,44 @@ def promise_errors(case, transform, debiased):
             error = error[determined(points)]
         ratios.append(reference.rms(error) / promised if len(error) else 0.0)
     return ratios
+
+
+def _named(shape=gaussian, epsilon=0.05, n=80, m=100, d=2, change=None, weigh=None):
+    def build(rng):
+        X, Y = shape(rng, n, d), shape(rng, m, d) + 1
+        if change:
+            X, Y = change(X), change(Y)
+        return Case(X, Y, epsilon, *([weigh(rng, n), weigh(rng, m)] if weigh else []))
+
+    return build
+
+
+def _shifted_masses(epsilon):
+    return lambda rng: Case(two_clusters(rng, 100, 2), two_clusters(rng, 100, 2, 0.49), epsilon)
+
+
+NAMED_CASES = {
+    **{f"ε = {e:g}·s": _named(epsilon=e) for e in [1e-3, 1e-2, 1, 1e4, 1e12]},
+    "ε = 0.001·s, equal sizes": _named(epsilon=1e-3, m=80),
+    "offset by 1e7": _named(change=lambda Z: Z + 1e7),
+    "scaled by 1e8": _named(change=lambda Z: Z * 1e8),
+    "scaled by 1e-8": _named(change=lambda Z: Z * 1e-8),
+    "columns of very different scales": _named(uneven_columns),
+    "float32, offset by 1e4": _named(change=lambda Z: (Z + 1e4).astype(np.float32)),
+    "far clusters, 50/50 to 49/51": _shifted_masses(0.01),
+    "far clusters, ε = 0.001·s": _shifted_masses(1e-3),
+    "many clusters": _named(many_clusters, 0.003),
+    "a far outlier": _named(far_outlier, 0.01),
+    "heavy tails": _named(lambda rng, n, d: rng.standard_cauchy((n, d)), 0.01),
+    "duplicates and ties": _named(ties, 0.01),
+    "a constant column": _named(constant_columns),
+    "d = 1": _named(d=1, epsilon=0.01),
+    "d > n": _named(n=20, m=25, d=40),
+    "one source point": _named(n=1),
+    "one target point": _named(m=1),
+    "one point each": _named(n=1, m=1),
+    "all points equal": _named(lambda rng, n, d: np.full((n, d), 0.1)),
+    "10 against 100,000": _named(n=10, m=100_000),
+    "zero and unnormalised weights": _named(weigh=some_zero),
+    "weights over twelve orders": _named(weigh=twelve_orders, epsilon=0.01),
+}

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._progress import counting
 from .._samples import Samples, split_samples
 from .._typing import Array
-from .._validation import check_points, dense_result, is_number, require
+from .._validation import check_points, column_names, dense_result, is_number, require
 
 FORMAT_VERSION = 1
 # Queries go through in chunks of about this many entries, which bounds the temporaries.
@@ -190,14 +190,15 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Return the fitted attributes, without setting any."""
         raise NotImplementedError
 
-    def _fit_samples(self, samples: Samples, X: Any = None, **extras: Any) -> Self:
+    def _fit_samples(self, samples: Samples, X: Any = None) -> Self:
         """Fit, and only then replace the fitted state, in one step. X names the features."""
         features = BaseEstimator()
         features.n_features_in_ = samples.source.shape[1]
         if not _unnamed(X):
             validate_data(features, X, skip_check_array=True)
-        fitted = vars(features) | self._fit(samples, **extras)
+        fitted = vars(features) | self._fit(samples)
         fitted["source_label_"], fitted["target_label_"] = samples.labels
+        fitted["_column_labels"] = column_names(X)
         fitted["_is_source"] = samples.is_source
         fitted["_target_was_weighted"] = samples.target_weight is not None
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
@@ -210,6 +211,10 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             check_is_fitted(self, "n_features_in_")
         points = check_points(X, name)
         has_names = hasattr(self, "feature_names_in_")
+        # scikit-learn checks only labels that are strings.
+        labels = None if has_names else column_names(X)
+        if labels and self._column_labels and labels != self._column_labels:
+            raise ValueError(f"{name} must have the columns that `fit` saw, in the same order.")
         if not _unnamed(X) or (has_names and named):
             validate_data(self, points if _unnamed(X) else X, reset=False, skip_check_array=True)
         elif points.shape[1] != self.n_features_in_:

@@ -11,7 +11,7 @@ from .._model.entropic import EntropicModel, Settings, fit_coupling, fit_model
 from .._model.epsilon import automatic_multiple
 from .._model.sample import Sample
 from .._samples import Samples
-from .._validation import is_count, is_number, is_option, is_positive, require
+from .._validation import is_count, is_number, is_option, is_positive, is_share, require
 from .coupled import CoupledMap
 
 _PARAMETERS = """epsilon : float or "auto", default="auto"
@@ -207,6 +207,11 @@ class SinkhornMap(SolvedMap):
     reference : {{"identity", "gaussian"}}, default="identity"
         "identity" gives the paper's map. "gaussian" takes the linear map of
         :class:`GaussianMap`, which serves better where the samples differ in spread or shape.
+    shrinkage : float or "auto", default=0.0
+        From 0 to 1: how far to move the Gaussian reference toward a uniform scaling. "auto"
+        removes the share of the difference that is sampling noise.
+    correction : float, default=1.0
+        From 0 to 1: the weight of the debiasing term. 0 gives the entropic map.
 
     Attributes
     ----------
@@ -235,6 +240,8 @@ class SinkhornMap(SolvedMap):
         backend: str = "auto",
         verbose: bool = False,
         reference: str = "identity",
+        shrinkage: float | str = 0.0,
+        correction: float = 1.0,
     ) -> None:
         self.epsilon = epsilon
         self.relative = relative
@@ -245,14 +252,23 @@ class SinkhornMap(SolvedMap):
         self.backend = backend
         self.verbose = verbose
         self.reference = reference
+        self.shrinkage = shrinkage
+        self.correction = correction
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         known = is_option(self.reference, ("identity", "gaussian"))
         require(known, "reference", self.reference, "'identity' or 'gaussian'")
+        valid = is_share(self.shrinkage) or is_option(self.shrinkage, ["auto"])
+        require(valid, "shrinkage", self.shrinkage, "a number from 0 to 1, or 'auto'")
+        require(is_share(self.correction), "correction", self.correction, "a number from 0 to 1")
 
     def _own_settings(self, cost_unit: float) -> dict[str, Any]:
-        return {"reference": str(self.reference)}
+        return {
+            "reference": str(self.reference),
+            "shrinkage": None if isinstance(self.shrinkage, str) else float(self.shrinkage),
+            "correction": float(self.correction),
+        }
 
     def _fit(self, samples: Samples) -> dict[str, Any]:
         fitted = super()._fit(samples)

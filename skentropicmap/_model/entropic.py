@@ -15,7 +15,7 @@ from .._solver import Problem, Solution, solve, solve_symmetric
 from .._typing import Array
 from .correction import Correction, SelfProblem
 from .coupling import Coupling, Direction
-from .linear import LinearMap, Stretch
+from .linear import LinearMap, Stretch, automatic_shrinkage
 from .sample import Sample
 
 
@@ -30,7 +30,8 @@ class Settings(NamedTuple):
     rho: tuple[float, float] = (math.inf, math.inf)
     reference: str | None = None
     """The map that debiasing is exact on, or None for the entropic map."""
-    shrinkage: float = 0.0
+    shrinkage: float | None = 0.0
+    """None asks for the automatic rule."""
     correction: float = 1.0
 
 
@@ -136,7 +137,9 @@ def _fit_correction(direction: Direction, settings: Settings) -> Correction | No
         return None
     start, stretch = direction.start.measure, None
     if settings.reference == "gaussian":
-        stretch = LinearMap.between(start, direction.end.measure, settings.shrinkage).stretch
+        end, shrinkage = direction.end.measure, settings.shrinkage
+        shrinkage = automatic_shrinkage(start, end) if shrinkage is None else shrinkage
+        stretch = LinearMap.between(start, end, shrinkage).stretch
     return fit_self_problem(start, settings, stretch)
 
 

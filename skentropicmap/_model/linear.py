@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._linalg import second_moment, times
+from .._linalg import dot, second_moment, squared_norms, times
 from .._measure import Measure
 from .._typing import Array
 
@@ -85,3 +85,25 @@ class LinearMap(NamedTuple):
     def jacobian(self, points: Array) -> Array:
         matrix = self.stretch.matrix()
         return np.broadcast_to(matrix, (len(points), *matrix.shape))
+
+
+def automatic_shrinkage(source: Measure, target: Measure) -> float:
+    """Return the share of M's departure from a uniform scaling that is sampling noise.
+
+    This is the James-Stein rule. Two halves of the data give two independent estimates, and the
+    square of their difference is four times the noise of the whole.
+    """
+    if min(len(source.unit), len(target.unit)) < 4:
+        return 1.0
+
+    def departure(start: Measure, end: Measure) -> Array:
+        stretch = LinearMap.between(start, end).stretch
+        return stretch(source.unit) - stretch.rest * source.unit
+
+    noise, repeats = 0.0, 3
+    for seed in range(repeats):
+        rows, columns = source.shuffled(seed), target.shuffled(seed + repeats)
+        first, second = (departure(source.part(rows[k::2]), target.part(columns[k::2])) for k in (0, 1))
+        noise += dot(source.weights, squared_norms(first - second)) / (4 * repeats)
+    whole = dot(source.weights, squared_norms(departure(source, target)))
+    return 1.0 if noise >= whole else noise / whole

@@ -58,7 +58,7 @@ def solve(
     if guess is not None and max_sweeps > 1:
         # From a poor guess the climb is far longer than from the cold start.
         dual = Dual(problem.at(guess.scale), pairs)
-        point, spent = dual.evaluate(guess.u, np.float32, 1e-3), dual.sweeps
+        point, spent = dual.evaluate(guess.u, first_precision(problem), 1e-3), dual.sweeps
         guess = guess if point.residual < 0.5 else None
     start = guess or _cold_start(problem, backend)
     point, sweeps = _anneal(problem, pairs, goal, max(1, max_sweeps - spent), start, report)
@@ -66,12 +66,21 @@ def solve(
     return Solution(u, lse, point.marginal_error, spent + sweeps, goal.met(point))
 
 
+def first_precision(problem: Problem) -> type:
+    """Return float32 unless it would save nothing, or could not serve.
+
+    Potentials are ε times logarithms, so a large ε magnifies its rounding. A tiny ε overflows it.
+    """
+    pairs = len(problem.source.measure.unit) * len(problem.target.measure.unit)
+    return np.float32 if pairs > 5000 and 1e-2 < problem.scale < 1e6 else np.float64
+
+
 def _anneal(
     problem: Problem, pairs: Pairs, goal: Tolerance, max_sweeps: int, start: Start, report: Report
 ) -> tuple[Point, int]:
     """Solve loosely at each ε from the start's down, and then to the goal."""
     (scale, u), sweeps = start, 0
-    dtype: type = np.float32
+    dtype = first_precision(problem)
     while _COOLING * scale <= 2 * problem.scale and sweeps < max_sweeps - 2:
         dual, stage = Dual(problem.at(scale), pairs), Tolerance(goal.stage_tol)
         point = Ascent(dual, stage, max_sweeps - sweeps - 2, dtype, lambda _: report(2.0)).run(u)
@@ -79,10 +88,6 @@ def _anneal(
         u, scale = _COOLING * (point.u + point.step), _COOLING * scale
         if not stage.met(point):
             break
-    # Potentials are ε times logarithms, so a large ε magnifies float32's rounding. A tiny ε
-    # overflows it.
-    if not 1e-2 < problem.scale < 1e6:
-        dtype = np.float64
     dual = Dual(problem, pairs)
     point = Ascent(dual, goal, max_sweeps - sweeps, dtype, report).run(u * (problem.scale / scale))
     return point, sweeps + dual.sweeps

@@ -11,7 +11,7 @@ from .._linalg import dot, squared_norms
 from .._measure import Measure
 from .dual import rounding_allowance
 from .problem import Problem, Side
-from .solve import Report, Solution, silent
+from .solve import Report, Solution, first_precision, silent
 from .start import gaussian_start
 
 
@@ -27,9 +27,10 @@ def solve_symmetric(
     points, weights, log_weights = measure.unit, measure.weights, np.log(measure.weights)
     own_logit = scale * squared_norms(points)
     gentle = own_logit.max() < 30
-    u = gaussian_start(Problem(Side(measure), Side(measure), scale)) if gentle else -own_logit / 2
+    problem = Problem(Side(measure), Side(measure), scale)
+    u = gaussian_start(problem) if gentle else -own_logit / 2
     rounding = rounding_allowance(own_logit.max() - log_weights.min(), points.shape[1], np.float32)
-    dtype = np.float32 if rounding < (5e-4 if tol is None else tol) and scale > 1e-2 else np.float64
+    dtype = first_precision(problem) if rounding < (tol or 5e-4) else np.float64
     floor = log_weights + np.log(1e-5 if tol is None else tol / 8)
     pairs = backend.bind(points, points)
 

@@ -217,7 +217,7 @@ def _sweep_tile(
                 normaliser = _power(tops[r, c] - tops[r, -1]) / sums[r]
                 factor = weights[r] * normaliser
                 factors[r] = factor if factor > lightest else 0.0
-                square_factors[r] = factor * normaliser if factor * normaliser > 1e-12 else 0.0
+                square_factors[r] = factor * normaliser if factor * normaliser > lightest else 0.0
                 gain = normaliser * CACHE_GAIN if normaliser * CACHE_GAIN**2 > 1.0 else 0.0
                 for p in range(first, last if cache.size else first):
                     store(cache, (start + r, p, 0), fma(gain, load(block, (r, p, 0)), zeros))
@@ -227,7 +227,7 @@ def _sweep_tile(
                 for r in range(rows):
                     terms = load(block, (r, p, 0))
                     masses = fma(factors[r], terms, masses)
-                    squares = fma(fma(square_factors[r], terms, zeros), terms, squares)
+                    squares = fma(fma(square_factors[r], terms, zeros + lightest), terms, squares)
                 store(block, (height, p, 0), masses)
                 store(block, (height + 1, p, 0), squares)
 

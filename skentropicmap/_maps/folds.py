@@ -1,0 +1,83 @@
+"""Split two samples into folds, and measure a map on the held-out rows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+
+from .._measure import Measure
+from .._samples import Samples
+from .._solver.exact import squared_wasserstein
+from .._typing import Array
+from .._validation import is_count
+from ..model_selection import stack_samples
+
+
+class Fold(NamedTuple):
+    train: Samples
+    test: Samples
+
+
+def split_folds(samples: Samples, cv: Any, random_state: Any) -> list[Fold]:
+    """Apply `cv` to the stacked rows. A number gives shuffled, stratified folds."""
+    n, m = len(samples.source), len(samples.target)
+    if samples.is_source is None:
+        position, _ = stack_samples(np.arange(n), n + np.arange(m))
+    else:
+        position = np.argsort(np.argsort(~samples.is_source, kind="stable"))
+    weights = np.concatenate(samples.row_weights())
+    if is_count(cv):
+        position = position[weights[position] > 0]
+        if min(np.sum(position < n), np.sum(position >= n)) < cv:
+            raise ValueError(
+                f"cv={cv} needs {cv} rows of positive weight in each sample: lower it, or fit "
+                "EntropicMap, which needs no search."
+            )
+        splitter = StratifiedKFold if samples.groups is None else StratifiedGroupKFold
+        cv = splitter(cv, shuffle=True, random_state=random_state)
+    groups = None if samples.groups is None else samples.groups[position]
+
+    def subset(rows: Array) -> Samples:
+        rows = position[rows][weights[position[rows]] > 0]
+        i, j = rows[rows < n], rows[rows >= n]
+        if not len(i) or not len(j):
+            raise ValueError(
+                "A fold lacks one domain: shuffle or stratify the folds, and give each domain at "
+                "least as many groups as there are folds."
+            )
+        return Samples(samples.source[i], samples.target[j - n], weights[i], weights[j])
+
+    splits = check_cv(cv).split(position[:, None], (position >= n).astype(int), groups)
+    return [Fold(subset(train), subset(test)) for train, test in splits]
+
+
+class Yardstick:
+    """A fold's held-out rows, and the squared distances that put a map's score in context."""
+
+    def __init__(self, fold: Fold) -> None:
+        self._source, self._target = fold.test.measures()
+        _, point_of_row = Measure.from_rows(fold.test.source, fold.test.source_weight)
+        self.points = fold.test.source[np.unique(point_of_row, return_index=True)[1]]
+        """The held-out source's distinct rows."""
+        self._order = self._source.shuffled(0)
+        self.identity = squared_wasserstein(self._source, self._target)
+
+        # What a perfect map would score: a second sample of the target, of the source's size.
+        _, seen = fold.train.measures()
+        chosen = seen.shuffled(1)[: len(self.points)]
+        self.floor = squared_wasserstein(seen.part(chosen), self._target)
+        half_target = self._target.part(self._target.shuffled(2)[::2])
+        self.half_floor = squared_wasserstein(seen.part(chosen[::2]), half_target)
+
+    def distance(self, images: Array) -> float:
+        """Return W₂² from the images of `points` to the held-out target."""
+        return squared_wasserstein(self._measure(images, slice(None)), self._target)
+
+    def scatter(self, images: Array) -> float:
+        """Return W₂² between two halves of the images: the part of a distance that is chance."""
+        if len(images) < 2:
+            return 0.0
+        return squared_wasserstein(*(self._measure(images, self._order[k::2]) for k in (0, 1)))
+
+    def _measure(self, images: Array, rows: Any) -> Measure:
+        return Measure.from_rows(images[rows], self._source.weights[rows])[0]
