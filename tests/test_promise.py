@@ -27,9 +27,13 @@ def test_named_case(kind, name, backend):
 
 
 # The listed seeds each once defeated a part of the solver.
-@pytest.mark.parametrize("seed", [*range(16), 21, 34, 55, 179, 212, 243, 270, 275, 435, 2142])
+@pytest.mark.parametrize("seed", [*range(16), 21, 34, 55, 179, 212, 243, 270, 275, 435])
 def test_random_case(seed):
     check([EntropicMap, SinkhornMap][seed % 2], hard_problems.random_case(seed), "numba")
+
+
+def test_debiasing_where_epsilon_is_tiny_beside_the_sources_own_scale():
+    check(SinkhornMap, hard_problems.random_case(2142), "numba")
 
 
 def test_nearly_balanced_clusters_with_many_rows(rng):

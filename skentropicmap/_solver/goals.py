@@ -12,17 +12,22 @@ from .problem import Problem
 class Tolerance:
     """Stop when the marginal error, with its allowances, is within `tol`."""
 
-    def __init__(self, tol: float) -> None:
-        self.tol = tol
-        self.stage_tol = max(tol, min(0.05, 100 * tol), 1e-4)
-        """How far to solve at each ε on the way down."""
+    def __init__(self, tol: float, largest_step: float = math.inf) -> None:
+        self.tol, self._largest_step = tol, largest_step
+
+    def stage(self) -> "Tolerance":
+        """Return the goal at each larger ε on the way down."""
+        return Tolerance(max(self.tol, min(0.05, 100 * self.tol), 1e-4))
 
     def met(self, point: Point) -> bool:
         return point.marginal_error <= self.tol
 
     def polished(self, point: Point) -> bool:
-        """Tell whether a point that meets the goal is not worth a few more sweeps."""
-        return True
+        """Tell whether a point that meets the goal is not worth a few more sweeps.
+
+        Light columns hardly count in the residual, but new points can land on them.
+        """
+        return self._largest_step == math.inf or np.abs(point.step).max() <= self._largest_step
 
     def precise(self, point: Point) -> bool:
         """Tell whether rounding leaves room to meet the goal."""
@@ -39,7 +44,7 @@ class Promise(Tolerance):
     def __init__(self, problem: Problem) -> None:
         source, target = problem.source.measure, problem.target.measure
         size = max(source.effective_size, target.effective_size)
-        super().__init__(min(1e-5, max(5e-4 / math.sqrt(size), 5e-7)))
+        super().__init__(min(1e-5, max(5e-4 / math.sqrt(size), 5e-7)), largest_step=1e-2)
         self._lightest_row = float(source.weights.min())
         self._reach = squared_norms(target.unit)
         farthest = math.sqrt(squared_norms(source.unit).max()) * float(self._reach.max())
@@ -48,7 +53,10 @@ class Promise(Tolerance):
             rounding_allowance(problem.scale * farthest, 1, np.float32) < 1e-2
             and min(self._lightest_row, target.weights.min()) > 1e-9
         )
-        self.stage_tol = 1e-3 if self._single_suffices else 1e-4
+
+    def stage(self) -> Tolerance:
+        # Outliers and light points that fall behind at one ε have four times as far to go at the next.
+        return Tolerance(1e-3) if self._single_suffices else Tolerance(1e-4, largest_step=0.1)
 
     def met(self, point: Point) -> bool:
         # Rounding perturbs the costs, not the masses: it need not be as small as the residual.
@@ -56,10 +64,6 @@ class Promise(Tolerance):
             return False
         misplaced = np.abs(point.gradient)
         return dot(misplaced * np.minimum(1.0, misplaced / self._lightest_row), self._reach) <= 1e-7
-
-    def polished(self, point: Point) -> bool:
-        # Light columns hardly count in the residual, but new points can land on them.
-        return bool(np.abs(point.step).max() <= 1e-2)
 
     def precise(self, point: Point) -> bool:
         return point.rounding <= 1e-4 and (point.dtype is np.float64 or self._single_suffices)

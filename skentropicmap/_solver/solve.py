@@ -82,7 +82,7 @@ def _anneal(
     (scale, u), sweeps = start, 0
     dtype = first_precision(problem)
     while _COOLING * scale <= 2 * problem.scale and sweeps < max_sweeps - 2:
-        dual, stage = Dual(problem.at(scale), pairs), Tolerance(goal.stage_tol)
+        dual, stage = Dual(problem.at(scale), pairs), goal.stage()
         point = Ascent(dual, stage, max_sweeps - sweeps - 2, dtype, lambda _: report(2.0)).run(u)
         sweeps, dtype = sweeps + dual.sweeps, point.dtype
         u, scale = _COOLING * (point.u + point.step), _COOLING * scale

@@ -56,7 +56,9 @@ def solve_symmetric(
         step = excess / (1.0 + diagonal + coupling * (1.0 - diagonal))
 
         # An error in u moves the map by at most its size in spreads, and a step halves it.
-        if tol is None and dot(weights, excess**2) < 5e-4**2 and np.abs(excess).max() < 1e-2:
+        # Where float64's rounding is larger, ε is so small that no point shares its mass.
+        slack = 5e-4 if dtype is np.float32 else max(5e-4, 4 * noise)
+        if tol is None and dot(weights, excess**2) < slack**2 and np.abs(excess).max() < 20 * slack:
             return Solution(u - step, step - u, error, sweeps, True)
         converged = tol is not None and error <= tol
         if converged or sweeps == max_sweeps or (sweeps > 60 and error < 8 * noise):
