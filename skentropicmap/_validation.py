@@ -15,8 +15,15 @@ LARGEST_VALUE = 1e150
 
 
 def on_host(data: Any) -> Any:
-    """Copy a torch tensor from its device. Anything else passes through."""
-    return data.detach().cpu().numpy() if hasattr(data, "detach") else data
+    """Fetch a torch tensor from its device, or compute a Dask array. All else passes through."""
+    if is_dask_array(data):
+        return data.compute()
+    return data.detach().cpu().numpy() if hasattr(type(data), "detach") else data
+
+
+def is_dask_array(data: Any) -> bool:
+    """Tell whether data are a Dask array, without importing Dask."""
+    return hasattr(type(data), "__dask_graph__") and hasattr(type(data), "map_blocks")
 
 
 def check_points(points: Any, name: str) -> Array:

@@ -20,5 +20,5 @@ def run_python(code, **environment):
         timeout=200,
         check=False,
     )
-    assert result.returncode == 0, result.stderr
+    assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout + result.stderr

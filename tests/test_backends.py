@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from skentropicmap import EntropicMap
 from skentropicmap._backends import Logits
 
 from . import reference
@@ -79,3 +80,11 @@ def test_keops_through_torch(rng):
     from skentropicmap._backends.keops import KeOpsBackend
 
     check_contract(KeOpsBackend(torch_device="cpu"), rng, (33, 70, 2), np.float64, 1e-11)
+
+
+@pytest.mark.parametrize("tol", [1e-3, 2e-5])
+def test_marginal_error_bounds_the_true_one(backend, rng, tol):
+    X, Y = rng.normal(size=(2, 400, 2))
+    model = EntropicMap(0.1, tol=tol, backend=backend).fit(X, Y)
+    error = reference.marginal_error(X, Y, model.source_potential_, model.target_potential_, 0.1)
+    assert error <= model.marginal_error_ <= tol

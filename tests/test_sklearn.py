@@ -28,7 +28,7 @@ ESTIMATORS = [
     SinkhornMap(reference="gaussian"),
     GaussianMap(),
     TransformedMap(StandardScaler(), EntropicMap()),
-    TransportMapCV(epsilons=[0.1, 1.0]),
+    TransportMapCV(epsilons=[0.1, 1.0], cv=3),
     UnitBallScaler(),
 ]
 GRID = [0.05, 0.5, 5.0]

@@ -1,13 +1,16 @@
 """Turn the `backend` parameter into an engine."""
 
 import functools
+import importlib.util
 import warnings
 
 from .cpu import NumbaBackend
+from .keops import KeOpsBackend
+from .keops_setup import missing_cuda_parts
 from .probe import gpu_is_present, probe
 from .protocol import Backend, Unavailable
 
-BACKEND_NAMES = ("auto", "numba", "keops")
+BACKEND_NAMES = ("auto", "numba", "keops", "triton", "dask")
 
 # Below this many multiply-adds in a sweep, a whole fit on the CPU takes less time than KeOps
 # needs to start and to compile.
@@ -17,9 +20,7 @@ _NUMBA = NumbaBackend()
 
 def backend_for_fit(name: str, n: int, m: int, d: int) -> Backend:
     """Return the engine for an n×m problem in d dimensions, or raise if it can't run."""
-    if name == "auto":
-        return _best_device() if n * m * (d + 16) >= _WORK_WORTH_A_GPU else _NUMBA
-    backend = _load(name)
+    backend = _choose(name, n, m, d)
     if isinstance(backend, Unavailable):
         message = f"backend={name!r} can't run: {backend}. backend='numba' needs nothing more."
         raise RuntimeError(message) from backend
@@ -28,24 +29,46 @@ def backend_for_fit(name: str, n: int, m: int, d: int) -> Backend:
 
 def backend_for_queries(name: str, n: int, m: int, d: int) -> Backend:
     """Return the engine for a fitted model, which falls back to Numba."""
-    if name == "auto":
-        return backend_for_fit(name, n, m, d)
-    backend = _load(name)
+    backend = _choose(name, n, m, d)
     return _NUMBA if isinstance(backend, Unavailable) else backend
+
+
+def _choose(name: str, n: int, m: int, d: int) -> Backend | Unavailable:
+    if name == "auto":
+        # Triton is not a candidate until it has passed on a real GPU.
+        return _best_device() if n * m * (d + 16) >= _WORK_WORTH_A_GPU else _NUMBA
+    if name == "dask":  # not cached, because clients come and go
+        return _on_cluster()
+    return _NUMBA if name == "numba" else _load(name)
+
+
+def _on_cluster() -> Backend | Unavailable:
+    if importlib.util.find_spec("distributed") is None:
+        return Unavailable('Dask is missing: run `pip install "dask[array,distributed]"`')
+    from .dask import DaskBackend
+
+    try:
+        return DaskBackend(functools.partial(backend_for_fit, "auto"))
+    except Unavailable as error:
+        return error
 
 
 @functools.cache
 def _load(name: str) -> Backend | Unavailable:
-    if name == "numba":
-        return _NUMBA
-    from .keops import KeOpsBackend
-
     try:
-        backend = KeOpsBackend()
+        backend = KeOpsBackend() if name == "keops" else _triton()
         probe(backend)
     except Unavailable as error:
         return error
     return backend
+
+
+def _triton() -> Backend:
+    if not all(importlib.util.find_spec(package) for package in ("torch", "triton")):
+        raise Unavailable("it needs torch and triton: run `pip install torch triton`")
+    from .triton import TritonBackend
+
+    return TritonBackend()
 
 
 @functools.cache
@@ -53,11 +76,11 @@ def _best_device() -> Backend:
     if not gpu_is_present():
         return _NUMBA
     backend = _load("keops")
-    if getattr(backend, "on_gpu", False) and not isinstance(backend, Unavailable):
+    if not isinstance(backend, Unavailable) and backend.on_gpu:
         return backend
-    cause = backend if isinstance(backend, Unavailable) else "KeOps didn't find the CUDA toolkit"
+    failure = str(backend) if isinstance(backend, Unavailable) else "KeOps sees no GPU"
     warnings.warn(
-        f"A GPU is present but unusable, so the CPU does the work: {cause}. "
+        f"A GPU is present but unusable, so the CPU does the work: {missing_cuda_parts() or failure}. "
         "Pass backend='numba' to silence this.",
         RuntimeWarning,
         stacklevel=2,

@@ -1,46 +1,19 @@
 """The `keops` backend: the reductions through pykeops, on a GPU where there is one."""
 
-import contextlib
 import functools
 import importlib.util
-import os
-import shutil
-import sys
-import threading
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from .._typing import Array
-from .protocol import HEAVIEST_LOG_MASS, Averager, Logits, Pairs, Sweep, Unavailable, row_slices
+from .keops_setup import exclusive, import_pykeops
+from .protocol import Averager, Logits, Pairs, Sweep, row_masses, row_slices
 
 # Wider weighted averages spill a GPU's registers.
 _VALUES_AT_ONCE = 32
-# KeOps's formulas and its cache are not safe under threads.
-_LOCK = threading.RLock()
-
-
-@functools.cache
-def _import_pykeops() -> Any:
-    if importlib.util.find_spec("pykeops") is None:
-        raise Unavailable("pykeops is missing: run `pip install pykeops` (Linux and macOS only)")
-    if shutil.which(os.environ.get("CXX", "g++")) is None:
-        raise Unavailable("KeOps needs a C++ compiler: install g++, or set CXX")
-    # KeOps reads these when it is imported, and prints unless both are 0.
-    quiet = [name for name in ("KEOPS_VERBOSE", "PYKEOPS_VERBOSE") if name not in os.environ]
-    os.environ.update(dict.fromkeys(quiet, "0"))
-    try:
-        import pykeops
-    except Exception as error:
-        raise Unavailable(
-            f"pykeops failed to start ({error!r}): set KEOPS_CACHE_FOLDER to an empty, "
-            "writable folder"
-        ) from error
-    finally:
-        for name in quiet:
-            del os.environ[name]
-    return pykeops
 
 
 class _NumpyBinding:
@@ -90,21 +63,24 @@ class _Pairs:
         self._dtype: type | None = None
 
     def log_sums(self, logits: Logits) -> tuple[Array, Array]:
-        get = self._backend.binding.get
-        lse = np.concatenate([get(z.logsumexp(axis=1))[:, 0] for _, z in self._slices(logits)])
+        binding, lse = self._backend.binding, np.empty(len(self._points[0]))
+        for rows, z in self._slices(logits):
+            with self._backend.running("log sums", self._points[1], logits):
+                lse[rows] = binding.get(z.logsumexp(axis=1))[:, 0]
         return lse, np.zeros(len(lse))
 
     def sweep(self, logits: Logits, log_mass: Array, damping: float) -> Sweep:
         binding = self._backend.binding
         lse, sums = np.empty(len(log_mass)), np.zeros((len(logits.bias), 2))
         for rows, z in self._slices(logits):
-            held_lse = z.logsumexp(axis=1)
-            lse[rows] = binding.get(held_lse)[:, 0]
-            mass = np.exp(np.minimum(log_mass[rows] + damping * lse[rows], HEAVIEST_LOG_MASS))
-            # Rounding can lift a logit above its row's log-sum-exp.
-            p = (-(binding.lazy(held_lse, axis=0) - z).relu()).exp()
-            flow = binding.lazy(binding.put(mass[:, None], logits.dtype), axis=0) * p
-            sums += binding.get(flow.concat(flow * p).sum(axis=0))
+            with self._backend.running("sweep", self._points[1], logits):
+                held_lse = z.logsumexp(axis=1)
+                lse[rows] = binding.get(held_lse)[:, 0]
+                mass = row_masses(log_mass[rows], damping, lse[rows])
+                # Rounding can lift a logit above its row's log-sum-exp.
+                p = (-(binding.lazy(held_lse, axis=0) - z).relu()).exp()
+                flow = binding.lazy(binding.put(mass[:, None], logits.dtype), axis=0) * p
+                sums += binding.get(flow.concat(flow * p).sum(axis=0))
         return Sweep(lse, sums[:, 0].copy(), sums[:, 1].copy(), np.zeros(len(lse)))
 
     def _slices(self, logits: Logits) -> Iterator[tuple[slice, Any]]:
@@ -114,8 +90,7 @@ class _Pairs:
             self._dtype = logits.dtype
         (x, y), bias = self._held, binding.put(logits.bias[:, None], logits.dtype)
         for rows in row_slices(len(x), y.shape, self._backend.on_gpu):
-            with _LOCK:
-                yield rows, _symbolic(binding, x[rows], y, logits, bias)
+            yield rows, _symbolic(binding, x[rows], y, logits, bias)
 
 
 class _Averager:
@@ -130,9 +105,8 @@ class _Averager:
         binding, logits = self._backend.binding, self._logits
         lse, out = np.empty(len(x)), np.empty((len(x), self._width))
         for rows in row_slices(len(x), self._y.shape, self._backend.on_gpu):
-            with _LOCK:
-                held = binding.put(x[rows], logits.dtype)
-                z = _symbolic(binding, held, self._y, logits, self._bias)
+            z = _symbolic(binding, binding.put(x[rows], logits.dtype), self._y, logits, self._bias)
+            with self._backend.running(f"average of {self._width}", x, logits):
                 lse[rows] = binding.get(z.logsumexp(axis=1))[:, 0]
                 for k, values in self._values.items():
                     average = z.sumsoftmaxweight(binding.lazy(values, axis=1), axis=1)
@@ -146,16 +120,19 @@ class KeOpsBackend:
     name = "keops"
 
     def __init__(self, torch_device: str | None = None) -> None:
-        with _LOCK:
-            self.on_gpu = bool(_import_pykeops().config.gpu_available)
-            if self.on_gpu and torch_device is None and importlib.util.find_spec("torch"):
-                import torch
+        self.on_gpu = bool(import_pykeops().config.gpu_available)
+        if self.on_gpu and torch_device is None and importlib.util.find_spec("torch"):
+            import torch
 
-                torch_device = "cuda" if torch.cuda.is_available() else None
-            self.binding: _Binding = _TorchBinding(torch_device) if torch_device else _NumpyBinding()
+            torch_device = "cuda" if torch.cuda.is_available() else None
+        self.binding: _Binding = _TorchBinding(torch_device) if torch_device else _NumpyBinding()
 
     def bind(self, x: Array, y: Array) -> Pairs:
         return _Pairs(self, x, y)
 
     def averager(self, y: Array, logits: Logits, values: Array) -> Averager:
         return _Averager(self, y, logits, values)
+
+    def running(self, reduction: str, points: Array, logits: Logits) -> AbstractContextManager[None]:
+        """Guard a reduction, which KeOps compiles for each dimension and precision."""
+        return exclusive((type(self.binding), reduction, points.shape[1], logits.dtype))

@@ -7,6 +7,8 @@ float64 NumPy arrays, whatever the precision of the arithmetic.
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from .._typing import Array
 
 HEAVIEST_LOG_MASS = 20.0
@@ -55,6 +57,7 @@ class Backend(Protocol):
     """An engine for the reductions."""
 
     name: str
+    on_gpu: bool
 
     def bind(self, x: Array, y: Array) -> Pairs:
         """Prepare to sweep the same pairs many times."""
@@ -65,6 +68,11 @@ class Backend(Protocol):
 
 class Unavailable(RuntimeError):
     """A backend can't run here. The message gives the cause and the cure."""
+
+
+def row_masses(log_mass: Array, damping: float, lse: Array) -> Array:
+    """Return a sweep's wᵢ."""
+    return np.exp(np.minimum(log_mass + damping * lse, HEAVIEST_LOG_MASS))
 
 
 def row_slices(rows: int, columns: tuple[int, ...], on_gpu: bool) -> list[slice]:

@@ -1,5 +1,6 @@
 """What every transport map offers."""
 
+import copy
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._progress import counting
 from .._samples import Samples, split_samples
 from .._typing import Array
-from .._validation import check_points, column_names, dense_result, is_number, require
+from .._validation import check_points, column_names, dense_result, is_dask_array, is_number, require
 
 FORMAT_VERSION = 1
 # Queries go through in chunks of about this many entries, which bounds the temporaries.
@@ -92,7 +93,7 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         ndarray of shape (n_queries, n_features)
             Their images: float32 for float32 input, and float64 otherwise.
         """
-        return self._apply(lambda rows: self._model.forward(rows), X, "transform")
+        return self._apply("transform", X)
 
     def inverse_transform(self, X: Any) -> Any:
         """Map points from the target's side to the source's.
@@ -110,7 +111,7 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         ndarray of shape (n_queries, n_features)
             Their images on the source's side.
         """
-        return self._apply(lambda rows: self._model.backward(rows), X, "inverse_transform", named=False)
+        return self._apply("inverse_transform", X)
 
     def interpolate(self, X: Any, t: float) -> Any:
         """Move points part of the way: (1 − t)·x + t·T(x).
@@ -128,11 +129,7 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             The points at time t.
         """
         require(is_number(t) and abs(t) <= 1e6, "t", t, "one number, usually from 0 to 1")
-
-        def part_way(rows: Array) -> Array:
-            return (1 - t) * rows.astype(np.float64) + t * self._model.forward(rows)
-
-        return self._apply(part_way, X, "interpolate")
+        return self._apply("interpolate", X, t)
 
     def jacobian(self, X: Any) -> Array:
         """Return the map's derivative at each point.
@@ -224,9 +221,26 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             )
         return points
 
-    def _apply(self, function: Callable[[Array], Array], X: Any, title: str, named: bool = True) -> Any:
-        points = self._queries(X, named=named)
-        return self._in_chunks(function, points, points.shape, title)
+    def _apply(self, method: str, X: Any, t: float = 1.0) -> Any:
+        """Run `transform`, `inverse_transform` or `interpolate`."""
+        if is_dask_array(X):
+            return self._apply_lazily(method, X, t)
+        points = self._queries(X, named=method != "inverse_transform")
+        way = self._model.backward if method == "inverse_transform" else self._model.forward
+
+        def part_way(rows: Array) -> Array:
+            return (1 - t) * rows.astype(np.float64) + t * way(rows)
+
+        return self._in_chunks(way if t == 1 else part_way, points, points.shape, method)
+
+    def _apply_lazily(self, method: str, X: Any, t: float) -> Any:
+        import dask
+
+        dtype = self._queries(np.zeros((1, *X.shape[1:]), X.dtype), named=False).dtype
+        # The graph holds one copy, which a later fit doesn't change.
+        snapshot = dask.delayed(copy.copy(self), traverse=False)
+        blocks = X.rechunk({1: -1})
+        return blocks.map_blocks(_apply_to_block, snapshot, method, t, meta=np.empty((0, 0), dtype))
 
     def _in_chunks(
         self,
@@ -272,6 +286,12 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _restore(self, state: dict[str, Any]) -> Any:
         """Rebuild the model from what its `to_state` returned."""
         raise NotImplementedError
+
+
+def _apply_to_block(block: Array, model: BaseMap, method: str, t: float) -> Array:
+    if not len(block):
+        return block.astype(np.float32 if block.dtype == np.float32 else np.float64)
+    return model._apply(method, block, t)
 
 
 def _unnamed(X: Any) -> bool:

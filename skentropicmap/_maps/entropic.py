@@ -29,8 +29,9 @@ _PARAMETERS = """epsilon : float or "auto", default="auto"
         With domain labels, the source's label. By default the smaller of two numbers or dates.
     warm_start : bool, default=False
         Whether to start from the previous fit, where that is close to the solution.
-    backend : {"auto", "numba", "keops"}, default="auto"
-        The engine. "auto" takes a working GPU for large problems, and Numba otherwise.
+    backend : {"auto", "numba", "keops", "triton", "dask"}, default="auto"
+        The engine. "auto" takes a working GPU for large problems, and Numba otherwise. Only
+        `fit` raises if the engine is missing: a fitted map falls back to Numba.
     verbose : bool, default=False
         Whether to show a progress bar on long jobs."""
 
@@ -190,7 +191,8 @@ class EntropicMap(SolvedMap):
     def _fit(self, samples: Samples) -> dict[str, Any]:
         fitted = super()._fit(samples)
         for side, rho in zip(("source", "target"), fitted["_model"].settings.rho, strict=True):
-            fitted[f"{side}_growth_"] = np.exp(-fitted[f"{side}_potential_"] / rho)
+            with np.errstate(over="ignore"):  # nothing bounds the growth of a weightless row
+                fitted[f"{side}_growth_"] = np.exp(-fitted[f"{side}_potential_"] / rho)
         return fitted
 
 

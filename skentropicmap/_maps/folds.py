@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.utils import check_random_state
 
 from .._measure import Measure
 from .._samples import Samples
@@ -26,15 +27,19 @@ def split_folds(samples: Samples, cv: Any, random_state: Any) -> list[Fold]:
     else:
         position = np.argsort(np.argsort(~samples.is_source, kind="stable"))
     weights = np.concatenate(samples.row_weights())
+    repeats = 1
+    if isinstance(cv, str):
+        # Small samples give noisy scores, and are cheap to split again.
+        cv, repeats = 3, int(np.clip(8000 // np.count_nonzero(weights), 1, 4))
     if is_count(cv):
         position = position[weights[position] > 0]
         if min(np.sum(position < n), np.sum(position >= n)) < cv:
             raise ValueError(
-                f"cv={cv} needs {cv} rows of positive weight in each sample: lower it, or fit "
+                f"{cv} folds need {cv} rows of positive weight in each sample: lower cv, or fit "
                 "EntropicMap, which needs no search."
             )
         splitter = StratifiedKFold if samples.groups is None else StratifiedGroupKFold
-        cv = splitter(cv, shuffle=True, random_state=random_state)
+        cv = splitter(cv, shuffle=True, random_state=check_random_state(random_state))
     groups = None if samples.groups is None else samples.groups[position]
 
     def subset(rows: Array) -> Samples:
@@ -45,10 +50,16 @@ def split_folds(samples: Samples, cv: Any, random_state: Any) -> list[Fold]:
                 "A fold lacks one domain: shuffle or stratify the folds, and give each domain at "
                 "least as many groups as there are folds."
             )
-        return Samples(samples.source[i], samples.target[j - n], weights[i], weights[j])
+        a = None if samples.source_weight is None else weights[i]
+        b = None if samples.target_weight is None else weights[j]
+        return Samples(samples.source[i], samples.target[j - n], a, b)
 
-    splits = check_cv(cv).split(position[:, None], (position >= n).astype(int), groups)
-    return [Fold(subset(train), subset(test)) for train, test in splits]
+    split, domain = check_cv(cv).split, (position >= n).astype(int)
+    return [
+        Fold(subset(train), subset(test))
+        for _ in range(repeats)
+        for train, test in split(position[:, None], domain, groups)
+    ]
 
 
 class Yardstick:

@@ -48,13 +48,14 @@ class TransportMapCV(CoupledMap):
     epsilons : array-like or "auto", default="auto"
         The values to try: in the estimator's units if one is given, and otherwise multiples of
         s. "auto" is eight values from 4·s down to 0.004·s.
-    cv : int, splitter or iterable, default=3
-        A number gives shuffled folds, stratified by domain. Anything else is applied to the
+    cv : int, splitter, iterable or "auto", default="auto"
+        A number gives shuffled folds, stratified by domain. "auto" gives three, repeated up to
+        four times where the samples have 4000 rows or fewer. Anything else is applied to the
         stacked rows, in the order of :func:`~skentropicmap.model_selection.stack_samples` if
         the samples came apart.
     scoring : callable, default=None
         If given, ``scoring(map, X, Y)`` scores each candidate on held-out samples, and the
-        highest mean wins. With weights, it also gets `sample_weight` and `target_weight`.
+        highest mean wins. It also gets `sample_weight` and `target_weight`, where there are any.
     n_jobs : int, default=None
         The number of folds to run at once, on threads.
     random_state : int, RandomState instance or None, default=0
@@ -110,7 +111,7 @@ class TransportMapCV(CoupledMap):
         estimator: Any = None,
         *,
         epsilons: Any = "auto",
-        cv: Any = 3,
+        cv: Any = "auto",
         scoring: Callable[..., float] | None = None,
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -177,8 +178,9 @@ class TransportMapCV(CoupledMap):
         listed = np.ndim(self.epsilons) == 1 and len(self.epsilons) > 0
         valid = (listed and all(map(is_positive, self.epsilons))) or is_option(self.epsilons, ["auto"])
         require(valid, "epsilons", self.epsilons, "a list of positive numbers, or 'auto'")
-        valid = is_count(self.cv) and self.cv > 1 if is_number(self.cv) else self.cv is not None
-        require(valid, "cv", self.cv, "2 or more folds, a splitter, or a list of splits")
+        if is_number(self.cv) or isinstance(self.cv, str | None):
+            valid = (is_count(self.cv) and self.cv > 1) or is_option(self.cv, ["auto"])
+            require(valid, "cv", self.cv, "2 or more folds, 'auto', a splitter, or a list of splits")
         require(self.scoring is None or callable(self.scoring), "scoring", self.scoring, "None or a callable")
 
     def _kinds(self) -> dict[str, SolvedMap]:
@@ -201,10 +203,9 @@ class TransportMapCV(CoupledMap):
     def _fit(self, samples: Samples) -> dict[str, Any]:
         kinds, path = self._kinds(), self._path(samples)
         folds = split_folds(samples, self.cv, self.random_state)
-        weighted = samples.source_weight is not None or samples.target_weight is not None
         with counting(self.verbose, "Search", len(folds) * len(kinds) * len(path), "fit") as advance:
             results = Parallel(self.n_jobs, require="sharedmem")(
-                delayed(self._score_fold)(fold, list(kinds.values()), path, weighted, advance) for fold in folds
+                delayed(self._score_fold)(fold, list(kinds.values()), path, advance) for fold in folds
             )
         scores, scatter, identity, floor, half_floor = map(np.array, zip(*results, strict=True))
         table = {
@@ -243,10 +244,11 @@ class TransportMapCV(CoupledMap):
         }
 
     def _score_fold(
-        self, fold: Fold, kinds: list[SolvedMap], path: Array, weighted: bool, advance: Callable[[int], Any]
+        self, fold: Fold, kinds: list[SolvedMap], path: Array, advance: Callable[[int], Any]
     ) -> _FoldScores:
         yardstick, test = Yardstick(fold), fold.test
-        weights = {"sample_weight": test.source_weight, "target_weight": test.target_weight} if weighted else {}
+        weights = {"sample_weight": test.source_weight, "target_weight": test.target_weight}
+        weights = {name: weight for name, weight in weights.items() if weight is not None}
         scores, scatter = np.zeros((2, len(kinds), len(path)))
         previous = None
         for e, epsilon in enumerate(path):
@@ -276,7 +278,9 @@ def _best_epsilon(squared: Array, prefer_large: bool) -> int:
     if not prefer_large or len(squared) < 2:
         return best
     gaps = squared - squared[:, [best]]
-    return int(np.argmax(gaps.mean(axis=0) <= gaps.std(axis=0, ddof=1) / np.sqrt(len(gaps))))
+    # Folds share their rows, so more than three of them add no independent evidence.
+    errors = gaps.std(axis=0, ddof=1) / np.sqrt(min(3, len(gaps)))
+    return int(np.argmax(gaps.mean(axis=0) <= errors))
 
 
 def _group_codes(samples: Samples, groups: Any, target_groups: Any) -> Array | None:

@@ -20,7 +20,8 @@ class Values:
         data = nw.from_native(values, allow_series=True, eager_only=True, pass_through=True)
         self._frame = data if isinstance(data, nw.DataFrame | nw.Series) else None
         if self._frame is None and not sparse.issparse(values):
-            data = np.asarray(values)
+            # A bare pandas Categorical holds labels, also where they are numbers.
+            data = np.asarray(values, object if hasattr(values, "categories") else None)
         if len(data.shape) not in (1, 2) or 0 in data.shape:
             raise ValueError(f"values must be a vector or a table; got shape {data.shape}.")
         keep: Any = slice(None)

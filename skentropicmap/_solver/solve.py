@@ -13,6 +13,7 @@ from .ascent import Ascent
 from .dual import Dual, Point
 from .goals import Promise, Tolerance
 from .problem import Problem
+from .settle import settle
 from .start import centroids, gaussian_start
 
 Report = Callable[[float], None]
@@ -62,8 +63,13 @@ def solve(
         guess = guess if point.residual < 0.5 else None
     start = guess or _cold_start(problem, backend)
     point, sweeps = _anneal(problem, pairs, goal, max(1, max_sweeps - spent), start, report)
+    sweeps, settled = spent + sweeps, True
+    if not problem.balanced and goal.met(point):
+        dual = Dual(problem, pairs)
+        point, settled = settle(dual, backend, point, goal, max_sweeps - sweeps)
+        sweeps += dual.sweeps
     u, lse = point.u + point.shift, point.lse + point.shift
-    return Solution(u, lse, point.marginal_error, spent + sweeps, goal.met(point))
+    return Solution(u, lse, point.marginal_error, sweeps, settled and goal.met(point))
 
 
 def first_precision(problem: Problem) -> type:

@@ -132,6 +132,7 @@ class NumbaBackend:
     """The CPU backend, which needs no C compiler."""
 
     name = "numba"
+    on_gpu = False
 
     def bind(self, x: Array, y: Array) -> Pairs:
         return _Pairs(x, y)

@@ -1,0 +1,97 @@
+"""The GPU kernels. Arrays are C-ordered, and the rows x come already scaled.
+
+Plain TF32 keeps only 10 bits of a logit, so float32 products use three of its passes.
+"""
+# mypy: disable-error-code="no-untyped-def"
+# Triton reads annotations as its own types, so pointers and sizes go without.
+
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def _logits(x, y, bias, i, j, n, m, D: tl.constexpr, DEPTH: tl.constexpr, PRECISION: tl.constexpr):
+    """Return a tile of logits, with −∞ past the last column."""
+    z = tl.zeros((i.shape[0], j.shape[0]), x.dtype.element_ty)
+    for start in range(0, D, DEPTH):
+        k = start + tl.arange(0, DEPTH)
+        rows = tl.load(x + i[:, None] * D + k[None, :], (i[:, None] < n) & (k[None, :] < D), 0.0)
+        columns = tl.load(y + j[None, :] * D + k[:, None], (j[None, :] < m) & (k[:, None] < D), 0.0)
+        z = tl.dot(rows, columns, z, input_precision=PRECISION, out_dtype=z.dtype)
+    return z + tl.load(bias + j, j < m, -float("inf"))[None, :]
+
+
+@triton.jit
+def row_averages(
+    x,
+    y,
+    bias,
+    values,
+    lse,
+    out,
+    n,
+    m,
+    width,
+    D: tl.constexpr,
+    TILE: tl.constexpr,
+    DEPTH: tl.constexpr,
+    VALUES: tl.constexpr,
+    PRECISION: tl.constexpr,
+):
+    """An online softmax over the columns, for a tile of rows and `VALUES` of the values."""
+    i = tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE)
+    top = tl.full((TILE,), -float("inf"), x.dtype.element_ty)
+    total = tl.zeros((TILE,), tl.float64)
+    if VALUES:
+        k = tl.program_id(1) * VALUES + tl.arange(0, VALUES)
+        sums = tl.zeros((TILE, VALUES), x.dtype.element_ty)
+    for start in range(0, m, TILE):
+        j = (start + tl.arange(0, TILE)).to(tl.int64)
+        z = _logits(x, y, bias, i, j, n, m, D, DEPTH, PRECISION)
+        raised = tl.maximum(top, tl.max(z, 1))
+        shrink, terms = tl.exp(top - raised), tl.exp(z - raised[:, None])
+        top, total = raised, total * shrink + tl.sum(terms, 1)
+        if VALUES:
+            mask = (j[:, None] < m) & (k[None, :] < width)
+            tile = tl.load(values + j[:, None] * width + k[None, :], mask, 0.0)
+            sums = sums * shrink[:, None]
+            sums = tl.dot(terms, tile, sums, input_precision=PRECISION, out_dtype=sums.dtype)
+    if tl.program_id(1) == 0:
+        tl.store(lse + i, top + tl.log(total), i < n)
+    if VALUES:
+        mask = (i[:, None] < n) & (k[None, :] < width)
+        tl.store(out + i[:, None] * width + k[None, :], sums / total[:, None], mask)
+
+
+@triton.jit
+def column_sums(
+    x,
+    y,
+    bias,
+    lse,
+    weights,
+    mass,
+    overlap,
+    n,
+    m,
+    D: tl.constexpr,
+    TILE: tl.constexpr,
+    DEPTH: tl.constexpr,
+    PRECISION: tl.constexpr,
+):
+    """Add Σᵢ wᵢ·pᵢⱼ and Σᵢ wᵢ·pᵢⱼ² to the totals, for a tile of columns."""
+    j = tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE)
+    masses, squares = tl.load(mass + j, j < m, 0.0), tl.load(overlap + j, j < m, 0.0)
+    for start in range(0, n, TILE):
+        i = (start + tl.arange(0, TILE)).to(tl.int64)
+        z = _logits(x, y, bias, i, j, n, m, D, DEPTH, PRECISION)
+        # The float64 log-sum-exp is taken off in two parts, so that rows still sum to 1.
+        exact = tl.load(lse + i, i < n, 0.0)
+        high = exact.to(z.dtype)
+        low = (exact - high).to(z.dtype)
+        p = tl.exp(tl.minimum(z - high[:, None] - low[:, None], 0.0))
+        flow = tl.load(weights + i, i < n, 0.0)[:, None] * p
+        masses += tl.sum(flow, 0)
+        squares += tl.sum(flow * p, 0)
+    tl.store(mass + j, masses, j < m)
+    tl.store(overlap + j, squares, j < m)
