@@ -11,7 +11,8 @@ def logsumexp(z, axis):
 
 
 def softmax(z):
-    return np.exp(np.maximum(z - logsumexp(z, 1)[:, None], -300))
+    terms = np.exp(np.maximum(z - z.max(axis=1, keepdims=True), -300))
+    return terms / terms.sum(axis=1, keepdims=True)
 
 
 def normalised(weights, count):
