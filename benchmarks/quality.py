@@ -60,7 +60,11 @@ def measure(case, peers):
     path = np.unique(search.cv_results_["param_epsilon"])[::-1]
 
     risks = {"TransportMapCV()": case.risk(search.transform(case.test))}
-    best = {"TransportMapCV()": min(min(risks_along(path, kind, case)) for kind in search._kinds().values())}
+    best = {
+        "TransportMapCV()": min(
+            min(risks_along(path, kind, case)) for kind in search._kinds().values()
+        )
+    }
     for name, estimator in AUTOMATIC.items():
         risks[name] = case.risk(clone(estimator).fit(X, Y).transform(case.test))
         best[name] = min(risks[name], *risks_along(path, estimator, case))
@@ -71,7 +75,9 @@ def measure(case, peers):
     kind = search.cv_results_["kind"][search.best_index_]
     gain = baseline / risks["TransportMapCV()"]
     print(f"{case.name}: {kind} at {search.best_estimator_.epsilon}·s, gain {gain:.2f}", flush=True)
-    return {name: baseline / risk for name, risk in risks.items()}, {name: risks[name] / best[name] for name in best}
+    return {name: baseline / risk for name, risk in risks.items()}, {
+        name: risks[name] / best[name] for name in best
+    }
 
 
 def main():
@@ -80,7 +86,10 @@ def main():
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
 
-    gains, regrets = collections.defaultdict(lambda: collections.defaultdict(list)), collections.defaultdict(list)
+    gains, regrets = (
+        collections.defaultdict(lambda: collections.defaultdict(list)),
+        collections.defaultdict(list),
+    )
     for case in cases(options.half):
         case_gains, case_regrets = measure(case, not options.no_peers)
         for name, gain in case_gains.items():
@@ -88,7 +97,14 @@ def main():
         for name, regret in case_regrets.items():
             regrets[name].append(regret)
 
-    print("method", *gains["GaussianMap()"], "all", "worst", "risk over the best in hindsight", sep=", ")
+    print(
+        "method",
+        *gains["GaussianMap()"],
+        "all",
+        "worst",
+        "risk over the best in hindsight",
+        sep=", ",
+    )
     for name, by_family in gains.items():
         everything = np.concatenate(list(by_family.values()))
         figures = [*map(gmean, by_family.values()), gmean(everything), everything.min()]

@@ -68,7 +68,7 @@ def _split(
             for k in range(d):
                 points[i, k], points[middle, k] = points[middle, k], points[i, k]
             middle += below
-        if middle == start or middle == stop:  # the points are all equal
+        if not start < middle < stop:  # the points are all equal
             middle = (start + stop) // 2
         size[middle], error[middle] = stop - start, spread
         pending.append((middle, stop))

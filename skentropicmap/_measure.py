@@ -69,7 +69,9 @@ class Measure:
         """Return the measure of some of the points."""
         weights = self.weights[chosen]
         part = Measure.from_points(self.unit[chosen], weights / weights.sum())
-        return Measure(part.unit, part.weights, self.mean + self.spread * part.mean, self.spread * part.spread)
+        return Measure(
+            part.unit, part.weights, self.mean + self.spread * part.mean, self.spread * part.spread
+        )
 
     def to_unit(self, points: Array) -> Array:
         """Express other points in this measure's coordinates."""
@@ -90,7 +92,7 @@ def natural_epsilon(source: Measure, target: Measure) -> float:
 
 
 def _covariance_product(first: Measure, second: Measure) -> float:
-    """Return tr(Cov·Cov) of the unit points, from the covariances or the pairs, whichever are fewer."""
+    """Return tr(Cov·Cov) of the unit points, from the covariances, or the pairs if fewer."""
     (n, d), m = first.unit.shape, len(second.unit)
     if d * (n + m) <= n * m or d <= 100:
         return float(np.sum(first.covariance * second.covariance))
@@ -114,8 +116,10 @@ def _merge(rows: Array, weights: Array) -> tuple[Array, Array]:
             continue
         code = np.uint64(0)
         for k in range(d):
-            code = (code ^ (code >> np.uint64(29)) ^ rows[i, k] ^ (rows[i, k] >> np.uint64(32))) * odd
-        slot = np.intp(code >> np.uint64(64 - bits))
+            code = (
+                code ^ (code >> np.uint64(29)) ^ rows[i, k] ^ (rows[i, k] >> np.uint64(32))
+            ) * odd
+        slot = int(np.intp(code >> np.uint64(64 - bits)))
         while slots[slot] >= 0:
             k = 0
             while k < d and rows[slots[slot], k] == rows[i, k]:

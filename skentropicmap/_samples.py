@@ -51,7 +51,12 @@ class Samples(NamedTuple):
 
 
 def split_samples(
-    X: Any, y: Any, sample_weight: Any = None, target_weight: Any = None, source: Any = None, target: Any = None
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    target_weight: Any = None,
+    source: Any = None,
+    target: Any = None,
 ) -> Samples:
     """Read (X, Y), or stacked rows and their domain labels.
 
@@ -78,7 +83,12 @@ def split_samples(
 
 
 def pair_samples(
-    X: Any, Y: Any, sample_weight: Any, target_weight: Any, name: str = "Y", points: Array | None = None
+    X: Any,
+    Y: Any,
+    sample_weight: Any,
+    target_weight: Any,
+    name: str = "Y",
+    points: Array | None = None,
 ) -> Samples:
     """Read two separate samples. The second is called `name`, and `points` is X if checked."""
     points, target = check_points(X, "X") if points is None else points, check_points(Y, name)

@@ -33,7 +33,9 @@ class W2Scorer:
             *earlier, last = [step for step in earlier if step is not None]
         earlier = [step for step in earlier if step is not None]
         if any(isinstance(step, BaseMap) for step in earlier):
-            raise ValueError("w2_scorer needs the map to be the Pipeline's last step: drop the later ones.")
+            raise ValueError(
+                "w2_scorer needs the map to be the Pipeline's last step: drop the later ones."
+            )
 
         names = column_names(X)
         for step in earlier:
@@ -60,7 +62,9 @@ class W2Scorer:
                     "A baseline must keep the number of features. To score the identity after "
                     "preprocessing, end the Pipeline with 'passthrough'."
                 )
-            samples = samples._replace(source=moved if samples.is_source is None else moved[samples.is_source])
+            samples = samples._replace(
+                source=moved if samples.is_source is None else moved[samples.is_source]
+            )
         return -samples.wasserstein2()
 
     def get_metadata_routing(self) -> MetadataRequest:
@@ -93,10 +97,14 @@ def _steps(estimator: Any) -> list[Any]:
     return [estimator]
 
 
-def _require_same_features(steps: list[Any], names: list[Any] | None, target_names: list[Any] | None) -> None:
+def _require_same_features(
+    steps: list[Any], names: list[Any] | None, target_names: list[Any] | None
+) -> None:
     """Refuse a paired Pipeline in which X's columns no longer answer to the target's."""
     if steps and names and target_names and names != target_names:
-        raise ValueError(f"X and y must have the same columns, in the same order. {PREPROCESSING_CURE}")
+        raise ValueError(
+            f"X and y must have the same columns, in the same order. {PREPROCESSING_CURE}"
+        )
     for step in steps:
         if not hasattr(step, "get_feature_names_out") or not hasattr(step, "n_features_in_"):
             continue

@@ -77,7 +77,8 @@ def check_weights(weights: Any, count: int, name: str, rows: str) -> Array | Non
         array = np.full(count, array)
     if array.shape != (count,):
         raise ValueError(
-            f"{name} has shape {array.shape}: pass one weight for each of the {count} rows of {rows}."
+            f"{name} has shape {array.shape}: pass one weight for each of the {count} rows of "
+            f"{rows}."
         )
     if not np.isfinite(array).all():
         raise ValueError(f"{name} contains NaN or infinity: give those rows a weight of 0.")

@@ -11,7 +11,14 @@ from ._linalg import entropic_gain, spectral
 from ._typing import Array
 from ._validation import check_points, is_number, require
 
-__all__ = ["entropic_matrix", "entropic_risk", "monge_matrix", "risk", "sinkhorn_matrix", "sinkhorn_risk"]
+__all__ = [
+    "entropic_matrix",
+    "entropic_risk",
+    "monge_matrix",
+    "risk",
+    "sinkhorn_matrix",
+    "sinkhorn_risk",
+]
 
 
 def entropic_matrix(source_cov: Any, target_cov: Any, epsilon: float) -> Array:
@@ -71,7 +78,9 @@ def risk(matrix: Any, source_cov: Any, target_cov: Any) -> float:
     """
     A, B = _covariances(source_cov, target_cov)
     matrix = check_points(np.atleast_2d(matrix), "matrix")
-    require(matrix.shape == A.shape, "matrix's shape", matrix.shape, f"that of source_cov, {A.shape}")
+    require(
+        matrix.shape == A.shape, "matrix's shape", matrix.shape, f"that of source_cov, {A.shape}"
+    )
     return float(np.sum(((matrix - entropic_gain(A, B, 0.0)) @ spectral(A, np.sqrt)) ** 2))
 
 
@@ -92,7 +101,9 @@ def _covariances(source_cov: Any, target_cov: Any) -> tuple[Array, Array]:
         slack = 1e-6 * np.abs(matrix).max()
         symmetric = matrix.shape == matrix.T.shape and np.abs(matrix - matrix.T).max() <= slack
         if not symmetric or np.linalg.eigvalsh(matrix)[0] < -slack:
-            raise ValueError(f"{name} must be a covariance: square, symmetric and positive semi-definite.")
+            raise ValueError(
+                f"{name} must be a covariance: square, symmetric and positive semi-definite."
+            )
         checked.append(matrix)
     A, B = checked
     require(A.shape == B.shape, "target_cov's shape", B.shape, f"that of source_cov, {A.shape}")

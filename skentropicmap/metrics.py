@@ -97,11 +97,16 @@ def sinkhorn_divergence(
     model = transport._fit_samples(samples)._model
 
     def excess(sample: Sample, potential: Any) -> float:
-        own = fit_self_problem(sample.measure, model.settings).potential(sample.rows, sample.point_of_row)
+        own = fit_self_problem(sample.measure, model.settings).potential(
+            sample.rows, sample.point_of_row
+        )
         return dot(sample.weights, potential - own)
 
     source, target = model.coupling.source, model.coupling.target
-    return max(0.0, excess(source, transport.source_potential_) + excess(target, transport.target_potential_))
+    return max(
+        0.0,
+        excess(source, transport.source_potential_) + excess(target, transport.target_potential_),
+    )
 
 
 def map_mse(estimate: Any, true_map: Any, X: Any, sample_weight: Any = None) -> float:
@@ -137,7 +142,9 @@ def map_mse(estimate: Any, true_map: Any, X: Any, sample_weight: Any = None) -> 
             given = given.transform(X)
         found = check_points(given(points) if callable(given) else given, name)
         if found.shape != points.shape:
-            raise ValueError(f"{name} gives shape {found.shape}: it must match X's, {points.shape}.")
+            raise ValueError(
+                f"{name} gives shape {found.shape}: it must match X's, {points.shape}."
+            )
         return found.astype(np.float64)
 
     errors = squared_norms(images(estimate, "estimate") - images(true_map, "true_map"))

@@ -42,21 +42,33 @@ def stack_samples(X: Any, Y: Any) -> tuple[Any, Array]:
     if names is None or target_names is None:
         X, Y = np.asarray(on_host(X)), np.asarray(on_host(Y))
         if X.ndim == 0 or Y.ndim == 0:
-            raise ValueError("X and Y must be dense tables or vectors: call .toarray() on sparse ones.")
+            raise ValueError(
+                "X and Y must be dense tables or vectors: call .toarray() on sparse ones."
+            )
         if X.shape[1:] != Y.shape[1:]:
-            raise ValueError(f"X has shape {X.shape} and Y has {Y.shape}: give both the same columns.")
+            raise ValueError(
+                f"X has shape {X.shape} and Y has {Y.shape}: give both the same columns."
+            )
     elif unshared := sorted(set(names) ^ set(target_names), key=str):
-        raise ValueError(f"Only one of X and Y has the columns {listed(unshared)}: give both the same.")
+        raise ValueError(
+            f"Only one of X and Y has the columns {listed(unshared)}: give both the same."
+        )
     n, m = len(X), len(Y)
     if not n or not m:
-        raise ValueError(f"{'Y' if n else 'X'} has no rows: pass at least one point in each sample.")
+        raise ValueError(
+            f"{'Y' if n else 'X'} has no rows: pass at least one point in each sample."
+        )
 
     # Row k of a sample of n sits at (k + ½)/n of the way down.
-    order = np.argsort(np.concatenate([(2 * np.arange(n) + 1) * m, (2 * np.arange(m) + 1) * n]), kind="stable")
+    order = np.argsort(
+        np.concatenate([(2 * np.arange(n) + 1) * m, (2 * np.arange(m) + 1) * n]), kind="stable"
+    )
     domain = (order >= n).astype(np.int64)
     if names is None or target_names is None:
         return np.concatenate([X, Y])[order], domain
-    return _stack_frames(nw.from_native(X, eager_only=True), nw.from_native(Y, eager_only=True))[order].to_native(), domain
+    return _stack_frames(nw.from_native(X, eager_only=True), nw.from_native(Y, eager_only=True))[
+        order
+    ].to_native(), domain
 
 
 def _stack_frames(first: Any, second: Any) -> Any:
@@ -64,5 +76,9 @@ def _stack_frames(first: Any, second: Any) -> Any:
         raise ValueError("X and Y are data frames of different libraries: convert one of them.")
     pair = [first, second.select(nw.nth(*map(second.columns.index, first.columns)))]
     # polars joins only equal types, and one sample may hold integers where the other has floats.
-    mixed = [k for k, (a, b) in enumerate(zip(*(f.schema.dtypes() for f in pair), strict=True)) if a != b]
-    return nw.concat([f.with_columns(nw.nth(*mixed).cast(nw.Float64)) if mixed else f for f in pair])
+    mixed = [
+        k for k, (a, b) in enumerate(zip(*(f.schema.dtypes() for f in pair), strict=True)) if a != b
+    ]
+    return nw.concat(
+        [f.with_columns(nw.nth(*mixed).cast(nw.Float64)) if mixed else f for f in pair]
+    )

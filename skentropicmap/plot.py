@@ -40,11 +40,25 @@ class TransportMapDisplay:
         The arrows.
     """
 
-    def __init__(self, source: Array, mapped: Array, target: Array, *, axis_labels: tuple[str, str] = ("", "")) -> None:
-        self.source, self.mapped, self.target, self.axis_labels = source, mapped, target, axis_labels
+    def __init__(
+        self,
+        source: Array,
+        mapped: Array,
+        target: Array,
+        *,
+        axis_labels: tuple[str, str] = ("", ""),
+    ) -> None:
+        self.source, self.mapped, self.target, self.axis_labels = (
+            source,
+            mapped,
+            target,
+            axis_labels,
+        )
 
     @classmethod
-    def from_estimator(cls, estimator: BaseMap, X: Any, y: Any, *, projection: Any = None, **options: Any) -> Self:
+    def from_estimator(
+        cls, estimator: BaseMap, X: Any, y: Any, *, projection: Any = None, **options: Any
+    ) -> Self:
         """Draw a fitted map on two samples.
 
         Parameters
@@ -66,7 +80,12 @@ class TransportMapDisplay:
         TransportMapDisplay
             The display.
         """
-        require(isinstance(estimator, BaseMap), "estimator", estimator, "a fitted map (for a Pipeline, its last step)")
+        require(
+            isinstance(estimator, BaseMap),
+            "estimator",
+            estimator,
+            "a fitted map (for a Pipeline, its last step)",
+        )
         samples = estimator._samples_to_score(X, y, None, None)
         clouds = [samples.source, estimator._mapped(samples).source, samples.target]
         d = samples.source.shape[1]
@@ -77,9 +96,15 @@ class TransportMapDisplay:
         elif projection is not None:
             labels = ["component 1", "component 2"]
         if projection is not None:
-            clouds = [check_points(projection.transform(cloud), "The projection")[:, :2] for cloud in clouds]
+            clouds = [
+                check_points(projection.transform(cloud), "The projection")[:, :2]
+                for cloud in clouds
+            ]
         if clouds[0].shape[1] == 1:
-            clouds = [np.c_[cloud, np.full(len(cloud), t)] for cloud, t in zip(clouds, (0, 1, 1), strict=True)]
+            clouds = [
+                np.c_[cloud, np.full(len(cloud), t)]
+                for cloud, t in zip(clouds, (0, 1, 1), strict=True)
+            ]
             labels = [labels[0], "time"]
         return cls(*clouds, axis_labels=(labels[0], labels[1])).plot(**options)
 
@@ -104,7 +129,9 @@ class TransportMapDisplay:
         ax = _axes(ax)
         area = float(np.clip(6000 / len(self.source), 2, 16))
         for name, colour in [("source", "C0"), ("target", "C1"), ("mapped", "C2")]:
-            ax.scatter(*getattr(self, name).T, s=area, color=colour, alpha=0.5, linewidths=0, label=name)
+            ax.scatter(
+                *getattr(self, name).T, s=area, color=colour, alpha=0.5, linewidths=0, label=name
+            )
         chosen = check_random_state(random_state).permutation(len(self.source))[:max_arrows]
         start, end = self.source[chosen], self.mapped[chosen]
         style = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.003, "alpha": 0.7}
@@ -180,9 +207,15 @@ class EpsilonCurveDisplay:
         curves = {}
         for kind in dict.fromkeys(table["kind"]):
             rows = table["kind"] == kind
-            curves[str(kind)] = table["param_epsilon"][rows], -table["mean_test_score"][rows], table["std_test_score"][rows]
+            curves[str(kind)] = (
+                table["param_epsilon"][rows],
+                -table["mean_test_score"][rows],
+                table["std_test_score"][rows],
+            )
         chosen = table["param_epsilon"][search.best_index_], -search.best_score_
-        display = cls(curves, chosen=chosen, relative=search.best_estimator_.relative, score_name="−score")
+        display = cls(
+            curves, chosen=chosen, relative=search.best_estimator_.relative, score_name="−score"
+        )
         if search.scoring is None or isinstance(search.scoring, W2Scorer):
             display.identity, display.floor = -search.identity_score_, -search.floor_score_
             display.score_name = "held-out W₂"
@@ -204,13 +237,20 @@ class EpsilonCurveDisplay:
         ax, self.lines_ = _axes(ax), {}
         for kind, (epsilons, mean, deviation) in self.curves.items():
             (line,) = ax.plot(epsilons, mean, marker=".", label=kind)
-            ax.fill_between(epsilons, mean - deviation, mean + deviation, color=line.get_color(), alpha=0.15)
+            ax.fill_between(
+                epsilons, mean - deviation, mean + deviation, color=line.get_color(), alpha=0.15
+            )
             self.lines_[kind] = line
-        for level, name, dashes in [(self.identity, "identity", "--"), (self.floor, "sampling floor", ":")]:
+        for level, name, dashes in [
+            (self.identity, "identity", "--"),
+            (self.floor, "sampling floor", ":"),
+        ]:
             if level is not None:
                 ax.axhline(level, color="0.3", linestyle=dashes, label=name)
         if self.chosen is not None:
-            ax.scatter(*self.chosen, s=120, facecolors="none", edgecolors="black", zorder=3, label="chosen")
+            ax.scatter(
+                *self.chosen, s=120, facecolors="none", edgecolors="black", zorder=3, label="chosen"
+            )
         ax.set(xscale="log", xlabel="ε / s" if self.relative else "ε")
         for text in [ax.set_ylabel(self.score_name), *ax.legend().get_texts()]:
             text.set(parse_math=False, usetex=False)

@@ -51,7 +51,9 @@ class UnitBallScaler(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         """Return (X − mean) / radius."""
         check_is_fitted(self)
         points = check_points(X, "X")
-        validate_data(self, X if hasattr(X, "columns") else points, reset=False, skip_check_array=True)
+        validate_data(
+            self, X if hasattr(X, "columns") else points, reset=False, skip_check_array=True
+        )
         return ((points - self.mean_) / self.radius_).astype(points.dtype)
 
     def inverse_transform(self, X: Any) -> Array:

@@ -39,7 +39,7 @@ def rng():
 
 @pytest.fixture
 def pair(rng):
-    """Two samples of unequal size, shape and position. Two features keep KeOps's compiling short."""
+    """Samples of unequal size, shape and position. Two features keep KeOps's compiling short."""
     return rng.normal(size=(90, 2)), rng.normal(size=(120, 2)) @ [[1.5, 0.4], [0.0, 0.6]] + [3, -1]
 
 

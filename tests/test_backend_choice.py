@@ -56,7 +56,11 @@ def test_auto_takes_a_working_gpu_for_large_problems_only(install, pair):
 
 @pytest.mark.parametrize(
     ("engine", "missing", "cause"),
-    [(WrongGPU, "", "wrong answer"), (BrokenGPU, "", "nvrtc failed"), (NumbaBackend, "no cuda.h", "no cuda.h")],
+    [
+        (WrongGPU, "", "wrong answer"),
+        (BrokenGPU, "", "nvrtc failed"),
+        (NumbaBackend, "no cuda.h", "no cuda.h"),
+    ],
 )
 def test_auto_warns_once_about_an_unusable_gpu(install, pair, engine, missing, cause):
     install(engine, missing)

@@ -116,7 +116,9 @@ def test_stacked_weights_cover_all_rows(pair, weights):
 
 def test_one_feature(rng):
     X, y, labels = rng.normal(size=(40, 1)), rng.normal(size=40), np.arange(40) % 2
-    assert_array_equal(EntropicMap().fit_transform(X, y), EntropicMap().fit_transform(X, y[:, None]))
+    assert_array_equal(
+        EntropicMap().fit_transform(X, y), EntropicMap().fit_transform(X, y[:, None])
+    )
     for either in (labels, pd.DataFrame({"day": labels})):
         with pytest.raises(ValueError, match="could be domain labels or a target sample"):
             EntropicMap().fit(X, either)
@@ -199,7 +201,8 @@ BAD_PARAMETERS = {
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [(name, value) for name, values in BAD_PARAMETERS.items() for value in values]
+    ("name", "value"),
+    [(name, value) for name, values in BAD_PARAMETERS.items() for value in values],
 )
 def test_bad_parameters(name, value):
     kind = SinkhornMap if name in SinkhornMap().get_params() else EntropicMap
@@ -209,7 +212,11 @@ def test_bad_parameters(name, value):
 
 def test_bad_queries():
     model = SinkhornMap().fit(X * 1e-100, Y * 1e-100)
-    for queries, message in [(spoiled(X, np.nan), "NaN"), (X[:, :1], "expecting 2"), (X * 1e140, "so far")]:
+    for queries, message in [
+        (spoiled(X, np.nan), "NaN"),
+        (X[:, :1], "expecting 2"),
+        (X * 1e140, "so far"),
+    ]:
         with pytest.raises(ValueError, match=message):
             model.transform(queries)
 
@@ -222,4 +229,6 @@ def test_a_result_too_large_for_memory_is_refused():
 
 def test_a_fold_without_a_domain_says_to_shuffle():
     with pytest.raises(ValueError, match="shuffle or stratify"):
-        cross_validate(EntropicMap(), X, np.sort(HALVES), cv=KFold(3), scoring=w2_scorer, error_score="raise")
+        cross_validate(
+            EntropicMap(), X, np.sort(HALVES), cv=KFold(3), scoring=w2_scorer, error_score="raise"
+        )

@@ -143,7 +143,9 @@ def test_gaussian_reference_matches_its_definition(pair, weights, rng):
     linear = GaussianMap().fit(X, Y, a, b).transform
     bias = reference.ExactMap(X, linear(X), 0.2, a, a)(new) - linear(new)
     model = SinkhornMap(0.2, tol=1e-10, reference="gaussian").fit(X, Y, a, b)
-    assert_allclose(model.transform(new), reference.ExactMap(X, Y, 0.2, a, b)(new) - bias, atol=1e-6)
+    assert_allclose(
+        model.transform(new), reference.ExactMap(X, Y, 0.2, a, b)(new) - bias, atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,10 @@ from . import hard_problems, reference
 
 def dense_w2(X, Y, a=None, b=None):
     cost = cdist(X, Y, "sqeuclidean")
-    unit, weights = cost.max() or 1.0, (reference.normalised(a, len(X)), reference.normalised(b, len(Y)))
+    unit, weights = (
+        cost.max() or 1.0,
+        (reference.normalised(a, len(X)), reference.normalised(b, len(Y))),
+    )
     return np.sqrt(unit * ot.emd2(*weights, cost / unit, numItermax=10**9))
 
 
@@ -28,7 +31,9 @@ def test_wasserstein2_equals_pots_dense_solver(seed):
 
 def test_wasserstein2_is_exact_even_from_useless_candidates(rng, monkeypatch):
     X, Y = rng.normal(size=(300, 4)), rng.normal(size=(211, 4))
-    monkeypatch.setattr(exact, "_rough_potentials", lambda *_: (np.zeros(300), 9 * rng.normal(size=211)))
+    monkeypatch.setattr(
+        exact, "_rough_potentials", lambda *_: (np.zeros(300), 9 * rng.normal(size=211))
+    )
     assert wasserstein2(X, Y) == pytest.approx(dense_w2(X, Y), rel=1e-9)
 
 
@@ -63,14 +68,18 @@ def test_sinkhorn_divergence_matches_pot(pair, weights):
         plan = ot.sinkhorn(a, b, cost, 0.5, stopThr=1e-12, numItermax=100_000)
         return np.sum(plan * (cost + 0.5 * np.log(plan / np.outer(a, b))))
 
-    expected = entropic_cost(X, Y, a, b) - (entropic_cost(X, X, a, a) + entropic_cost(Y, Y, b, b)) / 2
+    expected = (
+        entropic_cost(X, Y, a, b) - (entropic_cost(X, X, a, a) + entropic_cost(Y, Y, b, b)) / 2
+    )
     assert sinkhorn_divergence(X, Y, a, b, epsilon=0.5) == pytest.approx(expected, rel=1e-5)
 
 
 def test_sinkhorn_divergence_limits(pair):
     X, Y = pair
     assert sinkhorn_divergence(X, X) == pytest.approx(0, abs=1e-6)
-    assert sinkhorn_divergence(X, Y, epsilon=1e-3) == pytest.approx(dense_w2(X, Y) ** 2 / 2, rel=2e-3)
+    assert sinkhorn_divergence(X, Y, epsilon=1e-3) == pytest.approx(
+        dense_w2(X, Y) ** 2 / 2, rel=2e-3
+    )
     gap = X.mean(axis=0) - Y.mean(axis=0)
     assert sinkhorn_divergence(X, Y, epsilon=1e8) == pytest.approx(gap @ gap / 2, rel=1e-5)
 

@@ -16,7 +16,9 @@ def test_arrows_join_points_to_their_images(pair):
     names = [r"$\notmath{$", "b"]
     Z, domain = stack_samples(*(pd.DataFrame(side, columns=names) for side in pair))
     model = EntropicMap().fit(Z, domain)
-    display = TransportMapDisplay.from_estimator(model, Z, domain, ax=Figure().subplots(), max_arrows=7)
+    display = TransportMapDisplay.from_estimator(
+        model, Z, domain, ax=Figure().subplots(), max_arrows=7
+    )
     arrows = display.arrows_
     start = pd.DataFrame(arrows.XY, columns=names)
     assert len(start) == 7
@@ -29,7 +31,9 @@ def test_arrows_join_points_to_their_images(pair):
 def test_other_dimensions_are_drawn_in_a_plane(rng, d):
     X, Y = rng.normal(size=(2, 50, d)) * 0.01
     Y[:, -1] += 10
-    display = TransportMapDisplay.from_estimator(EntropicMap().fit(X, Y), X, Y, ax=Figure().subplots())
+    display = TransportMapDisplay.from_estimator(
+        EntropicMap().fit(X, Y), X, Y, ax=Figure().subplots()
+    )
     assert_allclose(np.abs(display.arrows_.U), 10, atol=0.1)
 
 
@@ -39,4 +43,7 @@ def test_epsilon_curves(pair):
     drawn = {line.get_label(): line.get_ydata() for line in display.ax_.lines}
     scores = np.concatenate([drawn[kind] for kind in ("entropic", "halfway", "gaussian")])
     assert_allclose(scores, -search.cv_results_["mean_test_score"])
-    assert (drawn["identity"][0], drawn["sampling floor"][0]) == (-search.identity_score_, -search.floor_score_)
+    assert (drawn["identity"][0], drawn["sampling floor"][0]) == (
+        -search.identity_score_,
+        -search.floor_score_,
+    )

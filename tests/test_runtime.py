@@ -132,7 +132,9 @@ def test_fits_after_fork_and_without_a_writable_cache():
 def threads_used(monkeypatch, data):
     seen, sweep = set(), kernels.sweep
     with monkeypatch.context() as patch:
-        patch.setattr(kernels, "sweep", lambda *args: (seen.add(threading.get_ident()), sweep(*args)))
+        patch.setattr(
+            kernels, "sweep", lambda *args: (seen.add(threading.get_ident()), sweep(*args))
+        )
         EntropicMap().fit(*data)
     return len(seen)
 

@@ -31,7 +31,10 @@ def test_a_rough_map_does_not(rng):
     Y = atoms[(other @ atoms.T).argmax(axis=1)] + 0.01 * other
     search, truth = TransportMapCV(cv=3).fit(X, Y), atoms[(X @ atoms.T).argmax(axis=1)]
     assert chosen_kind(search) != "gaussian"
-    assert map_mse(search, truth, X) < map_mse(SinkhornMap(reference="gaussian").fit(X, Y), truth, X) / 1.3
+    assert (
+        map_mse(search, truth, X)
+        < map_mse(SinkhornMap(reference="gaussian").fit(X, Y), truth, X) / 1.3
+    )
 
 
 @pytest.mark.parametrize("estimator", [EntropicMap(unbalanced=50.0), SinkhornMap(relative=True)])
@@ -40,7 +43,9 @@ def test_given_an_estimator_it_agrees_with_grid_search(pair, weights, estimator)
     stock = GridSearchCV(estimator, {"epsilon": grid}, scoring=w2_scorer, cv=KFold(3))
     stock.fit(Z, domain, sample_weight=weight)
     for arguments in [(Z, domain, weight), (*pair, *weights)]:
-        search = TransportMapCV(estimator, epsilons=grid[::-1], cv=KFold(3), n_jobs=2).fit(*arguments)
+        search = TransportMapCV(estimator, epsilons=grid[::-1], cv=KFold(3), n_jobs=2).fit(
+            *arguments
+        )
         for column in ("param_epsilon", "mean_test_score", "split2_test_score"):
             assert_allclose(search.cv_results_[column], stock.cv_results_[column], rtol=3e-3)
         assert search.best_estimator_.get_params() == stock.best_estimator_.get_params()
@@ -60,9 +65,9 @@ def test_identity_and_floor_come_from_the_same_folds():
 def test_default_folds_are_shuffled_and_stratified(pair):
     X, Y = (side[np.argsort(side[:, 0])] for side in pair)
     tested = []
-    TransportMapCV(EntropicMap(), epsilons=[1.0], scoring=lambda _, *test: tested.append(test) or 0.0).fit(
-        np.r_[X, Y], np.repeat([0, 1], [90, 120])
-    )
+    TransportMapCV(
+        EntropicMap(), epsilons=[1.0], scoring=lambda _, *test: tested.append(test) or 0.0
+    ).fit(np.r_[X, Y], np.repeat([0, 1], [90, 120]))
     assert [(len(x), len(y)) for x, y in tested] == [(30, 40)] * 12
     assert all(x[:, 0].min() < -0.5 and x[:, 0].max() > 0.5 for x, _ in tested)
     assert not np.array_equal(tested[0][0], tested[3][0])
@@ -122,7 +127,14 @@ def test_nested_with_routed_groups(pair):
 
 @pytest.mark.parametrize(
     "options",
-    [{"estimator": "entropic"}, {"epsilons": []}, {"epsilons": [0]}, {"cv": 1}, {"cv": "loo"}, {"scoring": "w2"}],
+    [
+        {"estimator": "entropic"},
+        {"epsilons": []},
+        {"epsilons": [0]},
+        {"cv": 1},
+        {"cv": "loo"},
+        {"scoring": "w2"},
+    ],
 )
 def test_bad_parameters(pair, options):
     with pytest.raises(ValueError, match=f"^{next(iter(options))} must be"):
@@ -146,6 +158,8 @@ def test_automatic_shrinkage_removes_noise_and_keeps_signal(rng):
 
 
 def test_correction_blends_the_two_maps(pair):
-    entropic, half, full = (SinkhornMap(0.3, correction=w).fit_transform(*pair) for w in (0, 0.5, 1))
+    entropic, half, full = (
+        SinkhornMap(0.3, correction=w).fit_transform(*pair) for w in (0, 0.5, 1)
+    )
     assert_array_equal(entropic, EntropicMap(0.3).fit_transform(*pair))
     assert_allclose(half, (entropic + full) / 2, atol=1e-12)

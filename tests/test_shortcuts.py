@@ -34,7 +34,9 @@ def test_chunks_and_threads(rng, shape, dtype, tol):
 @pytest.mark.parametrize("shape", [*SHAPES, hard_problems.ties])
 def test_skipping_loses_no_more_than_it_reports(rng, monkeypatch, shape, branches):
     monkeypatch.setattr(layout, "_BRANCH_ROWS", 200 if branches else 10**6)
-    x, y = (points / reference.spread(points) for points in (shape(rng, 2500, 2), shape(rng, 2000, 2)))
+    x, y = (
+        points / reference.spread(points) for points in (shape(rng, 2500, 2), shape(rng, 2000, 2))
+    )
     bias = -150 * (y**2).sum(axis=1)
     logits = Logits(300.0, bias, np.float64, np.full(2000, np.log(0.05 / 2000)))
     sweep = NumbaBackend().bind(x, y).sweep(logits, np.zeros(2500), 0.0)

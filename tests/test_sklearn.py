@@ -89,7 +89,10 @@ def stacked_folds(domain):
     def within(rows, label):
         return (np.cumsum(domain == label) - 1)[rows[domain[rows] == label]]
 
-    return [[[within(rows, label) for rows in fold] for label in (0, 1)] for fold in KFold(3).split(domain)]
+    return [
+        [[within(rows, label) for rows in fold] for label in (0, 1)]
+        for fold in KFold(3).split(domain)
+    ]
 
 
 @pytest.mark.parametrize("scoring", [w2_scorer, None])
@@ -98,7 +101,9 @@ def test_search_in_the_paired_form(pair, weights, scoring, weighted):
     X, Y, a, b = pair[0], pair[1][:90], weights[0], weights[1][:90]
     params = {"sample_weight": a, "target_weight": b} if weighted else {}
     with sklearn.config_context(enable_metadata_routing=weighted):
-        search = GridSearchCV(EntropicMap(), {"epsilon": GRID}, scoring=scoring, cv=3).fit(X, Y, **params)
+        search = GridSearchCV(EntropicMap(), {"epsilon": GRID}, scoring=scoring, cv=3).fit(
+            X, Y, **params
+        )
     folds = [(fold, fold) for fold in KFold(3).split(X)]
     expected = [held_out_scores(X, Y, folds, epsilon, *params.values()) for epsilon in GRID]
     assert_allclose(search.cv_results_["mean_test_score"], expected, rtol=1e-3)
@@ -117,7 +122,9 @@ def test_search_in_the_stacked_form_with_weights(pair, weights, routing):
     with sklearn.config_context(enable_metadata_routing=routing):
         search = GridSearchCV(EntropicMap(), {"epsilon": GRID}, scoring=scoring, refit="w2", cv=3)
         search.fit(Z, domain, sample_weight=stack_samples(*weights)[0])
-    expected = [held_out_scores(*pair, stacked_folds(domain), epsilon, *weights) for epsilon in GRID]
+    expected = [
+        held_out_scores(*pair, stacked_folds(domain), epsilon, *weights) for epsilon in GRID
+    ]
     assert_allclose(search.cv_results_["mean_test_w2"], expected, rtol=1e-3)
 
 
@@ -134,9 +141,15 @@ def test_validation_curve_on_two_jobs(pair):
 
 PIPELINES = {
     "plain": lambda: make_pipeline(StandardScaler(), PCA(2), EntropicMap(0.3)),
-    "nested": lambda: make_pipeline(make_pipeline(StandardScaler()), make_pipeline(PCA(2), EntropicMap(0.3))),
-    "passthrough": lambda: make_pipeline(StandardScaler(), "passthrough", PCA(2), EntropicMap(0.3), None),
-    "searched": lambda: GridSearchCV(PIPELINES["plain"](), {"pca__whiten": [False]}, scoring=w2_scorer),
+    "nested": lambda: make_pipeline(
+        make_pipeline(StandardScaler()), make_pipeline(PCA(2), EntropicMap(0.3))
+    ),
+    "passthrough": lambda: make_pipeline(
+        StandardScaler(), "passthrough", PCA(2), EntropicMap(0.3), None
+    ),
+    "searched": lambda: GridSearchCV(
+        PIPELINES["plain"](), {"pca__whiten": [False]}, scoring=w2_scorer
+    ),
     "search inside": lambda: make_pipeline(
         StandardScaler(), PCA(2), GridSearchCV(EntropicMap(), {"epsilon": [0.3]}, scoring=w2_scorer)
     ),
@@ -169,13 +182,17 @@ def test_scorer_reads_string_labels_through_a_pipeline(pair):
     Z, domain = stack_samples(*pair)
     labels = np.array(["before", "after"])[domain]
     model = make_pipeline(PCA(2), EntropicMap(source="before")).fit(Z, labels)
-    assert w2_scorer(model, Z, labels) == pytest.approx(EntropicMap().fit(*pair).score(*pair), rel=1e-3)
+    assert w2_scorer(model, Z, labels) == pytest.approx(
+        EntropicMap().fit(*pair).score(*pair), rel=1e-3
+    )
 
 
 def test_other_transformers_are_baselines(pair):
     (Z, domain), distance = stack_samples(*pair), wasserstein2(*pair)
     assert w2_scorer(FunctionTransformer(), *pair) == -distance
-    assert w2_scorer(FunctionTransformer(lambda X: X + 1), Z, domain) == -wasserstein2(pair[0] + 1, pair[1])
+    assert w2_scorer(FunctionTransformer(lambda X: X + 1), Z, domain) == -wasserstein2(
+        pair[0] + 1, pair[1]
+    )
     rotated = make_pipeline(PCA(2), "passthrough").fit(Z)
     assert w2_scorer(rotated, Z, domain) == pytest.approx(-distance)
 
@@ -196,7 +213,9 @@ def test_scorer_refuses_steps_after_the_map(pair):
 
 def test_fit_transform_moves_every_stacked_row(pair):
     Z, domain = stack_samples(*pair)
-    assert_array_equal(EntropicMap().fit_transform(Z, domain), EntropicMap().fit(*pair).transform(Z))
+    assert_array_equal(
+        EntropicMap().fit_transform(Z, domain), EntropicMap().fit(*pair).transform(Z)
+    )
 
 
 def test_transformed_map_works_in_input_units(pair, weights):
@@ -221,5 +240,7 @@ def test_transformed_map_offers_what_its_map_does(pair):
     model = TransformedMap(PCA(1), TransportMapCV(source="a")).fit(Z, np.array(["a", "b"])[domain])
     assert model.push(Z, pair[1]).shape == (120, 2)
     assert model.jacobian(pair[0]).shape == (90, 2, 2)
-    with pytest.raises(ValueError, match="transformer must be a transformer with inverse_transform"):
+    with pytest.raises(
+        ValueError, match="transformer must be a transformer with inverse_transform"
+    ):
         TransformedMap(sklearn.preprocessing.Normalizer(), EntropicMap()).fit(*pair)

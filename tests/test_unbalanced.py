@@ -18,7 +18,9 @@ PENALTIES = [(2.0, 2.0), (0.5, 20.0), (3.0, np.inf), (np.inf, 3.0)]
 def test_equals_pots_plan(backend, pair, rng, rho):
     (X, Y), a, b = pair, rng.dirichlet(np.ones(90)), rng.dirichlet(np.ones(120))
     cost = cdist(X, Y, "sqeuclidean") / 2
-    plan = ot.sinkhorn_unbalanced(a, b, cost, 0.5, rho, reg_type="kl", stopThr=1e-14, numItermax=10**5)
+    plan = ot.sinkhorn_unbalanced(
+        a, b, cost, 0.5, rho, reg_type="kl", stopThr=1e-14, numItermax=10**5
+    )
     model = EntropicMap(0.5, unbalanced=rho, tol=1e-10, backend=backend).fit(X, Y, a, b)
     f, g = model.source_potential_, model.target_potential_
     assert_allclose(reference.plan_from_potentials(X, Y, f, g, 0.5, a, b), plan, atol=1e-10)
@@ -36,8 +38,13 @@ def test_marginal_error_is_as_defined(rng, rho, size):
     model = EntropicMap(0.03, unbalanced=rho, tol=1e-3).fit(X, Y)
     f, g = model.source_potential_, model.target_potential_
     plan = reference.plan_from_potentials(X, Y, f, g, 0.03)
-    rows, columns = plan.sum(axis=1) - np.exp(-f / rho[0]) / size, plan.sum(axis=0) - np.exp(-g / rho[1]) / size
-    assert (np.abs(rows).sum() + np.abs(columns).sum()) / plan.sum() <= model.marginal_error_ <= 1e-3
+    rows, columns = (
+        plan.sum(axis=1) - np.exp(-f / rho[0]) / size,
+        plan.sum(axis=0) - np.exp(-g / rho[1]) / size,
+    )
+    assert (
+        (np.abs(rows).sum() + np.abs(columns).sum()) / plan.sum() <= model.marginal_error_ <= 1e-3
+    )
 
 
 def exact_map(case, rho):
@@ -51,7 +58,9 @@ def exact_map(case, rho):
     for _ in range(int(np.log(1e-9 / (1 + cost.max())) / np.log(first * second)) + 2):
         f = -first * reference.logsumexp(g + log_b - cost, 1)
         g = -second * reference.logsumexp((f + log_a)[:, None] - cost, 0)
-    return lambda new: reference.softmax(g + log_b - cdist(new, kept_Y, "sqeuclidean") / (2 * epsilon)) @ kept_Y
+    return lambda new: (
+        reference.softmax(g + log_b - cdist(new, kept_Y, "sqeuclidean") / (2 * epsilon)) @ kept_Y
+    )
 
 
 def check_promise(case, multiples):
@@ -83,7 +92,11 @@ def test_a_large_penalty_gives_the_balanced_map(pair, rho):
 def test_relative_penalty(pair):
     scale = reference.natural_scale(*pair)
     relative = EntropicMap(0.1, relative=True, unbalanced=2).fit(*pair)
-    assert_allclose(relative.source_growth_, EntropicMap(0.1 * scale, unbalanced=2 * scale).fit(*pair).source_growth_, rtol=1e-4)
+    assert_allclose(
+        relative.source_growth_,
+        EntropicMap(0.1 * scale, unbalanced=2 * scale).fit(*pair).source_growth_,
+        rtol=1e-4,
+    )
 
 
 def test_an_outlier_loses_its_mass_and_a_weightless_row_has_a_growth(pair):

@@ -9,7 +9,15 @@ from scipy import sparse, stats
 from sklearn.exceptions import NotFittedError
 from sklearn.preprocessing import PowerTransformer
 
-from skentropicmap import EntropicMap, GaussianMap, SinkhornMap, TransformedMap, TransportMapCV, _progress, align
+from skentropicmap import (
+    EntropicMap,
+    GaussianMap,
+    SinkhornMap,
+    TransformedMap,
+    TransportMapCV,
+    _progress,
+    align,
+)
 from skentropicmap._model import entropic
 from skentropicmap.model_selection import stack_samples
 
@@ -45,7 +53,9 @@ def test_inverse_is_the_same_estimator_of_the_reverse_map(model, pair, weights):
 def test_inverse_solves_only_its_own_part_and_only_once(pair, monkeypatch):
     model, calls, solve = SinkhornMap().fit(*pair), [], entropic.solve_symmetric
     monkeypatch.setattr(entropic, "solve", None)
-    monkeypatch.setattr(entropic, "solve_symmetric", lambda *args: calls.append(args) or solve(*args))
+    monkeypatch.setattr(
+        entropic, "solve_symmetric", lambda *args: calls.append(args) or solve(*args)
+    )
     model.transform(pair[0])
     assert not calls
     assert_array_equal(model.inverse_transform(pair[1]), model.inverse_transform(pair[1]))
@@ -57,7 +67,9 @@ def test_interpolate_and_jacobian(model, pair):
     X, model = pair[0][:20], model.fit(*pair)
     for t in (0, 0.3, 1):
         assert_allclose(model.interpolate(X, t), (1 - t) * X + t * model.transform(X))
-    differences = [model.transform(X + step) - model.transform(X - step) for step in 1e-5 * np.eye(2)]
+    differences = [
+        model.transform(X + step) - model.transform(X - step) for step in 1e-5 * np.eye(2)
+    ]
     assert_allclose(model.jacobian(X), np.stack(differences, axis=2) / 2e-5, atol=1e-5)
     with pytest.raises(ValueError, match="t must be"):
         model.interpolate(X, [0.1, 0.2])
@@ -65,15 +77,21 @@ def test_interpolate_and_jacobian(model, pair):
 
 def test_jacobian_is_the_conditional_covariance(backend, pair):
     (X, Y), model = pair, EntropicMap(**EXACT, backend=backend).fit(*pair)
-    expected = [reference.covariance(Y, p) / 0.2 for p in reference.ExactMap(X, Y, 0.2).conditional(X)]
+    expected = [
+        reference.covariance(Y, p) / 0.2 for p in reference.ExactMap(X, Y, 0.2).conditional(X)
+    ]
     assert_allclose(model.jacobian(X), expected, atol=1e-7)
 
 
 def test_pull_and_push(fitted, pair, weights, rng):
     (model, plan), (X, Y), (a, b) = fitted, pair, weights
     u, v = rng.normal(size=90), rng.normal(size=(120, 3))
-    assert_allclose(model.pull(v)[a > 0], plan[a > 0] @ v / plan[a > 0].sum(axis=1)[:, None], atol=1e-8)
-    assert_allclose(model.push(u)[b > 0], u @ plan[:, b > 0] / plan[:, b > 0].sum(axis=0), atol=1e-8)
+    assert_allclose(
+        model.pull(v)[a > 0], plan[a > 0] @ v / plan[a > 0].sum(axis=1)[:, None], atol=1e-8
+    )
+    assert_allclose(
+        model.push(u)[b > 0], u @ plan[:, b > 0] / plan[:, b > 0].sum(axis=0), atol=1e-8
+    )
     assert_allclose(model.pull(Y, X + 1), model.transform(X + 1))
     assert_allclose(model.push(X, Y + 1), model.inverse_transform(Y + 1))
     assert_allclose(model.pull(sparse.csr_matrix(v)), model.pull(v.tolist()))
@@ -182,7 +200,9 @@ def test_align(rng, stratified):
         rows, home = ((batch == label) & (kind == stratum) for label in (name, "ref"))
         assert_array_equal(aligned[rows], SinkhornMap().fit_transform(Z[rows], Z[home]))
         assert_array_equal(aligned[rows], model.transform(Z[rows]))
-    as_polars, _ = align(SinkhornMap(), pl.DataFrame(Z.to_dict("list")), batch, reference="ref", within=within)
+    as_polars, _ = align(
+        SinkhornMap(), pl.DataFrame(Z.to_dict("list")), batch, reference="ref", within=within
+    )
     assert_array_equal(as_polars.select("a", "b"), aligned)
 
 
@@ -204,4 +224,6 @@ def test_progress_bars(pair, capsys, monkeypatch):
     assert capsys.readouterr() == ("", "")
     TransportMapCV(SinkhornMap(), epsilons=[0.1], cv=2, verbose=True).fit(*pair).transform(pair[0])
     shown = capsys.readouterr().err
-    assert all(f"{title}: 100%" in shown for title in ("Search", "Sinkhorn", "Debiasing", "transform"))
+    assert all(
+        f"{title}: 100%" in shown for title in ("Search", "Sinkhorn", "Debiasing", "transform")
+    )

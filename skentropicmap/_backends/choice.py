@@ -80,8 +80,8 @@ def _best_device() -> Backend:
         return backend
     failure = str(backend) if isinstance(backend, Unavailable) else "KeOps sees no GPU"
     warnings.warn(
-        f"A GPU is present but unusable, so the CPU does the work: {missing_cuda_parts() or failure}. "
-        "Pass backend='numba' to silence this.",
+        "A GPU is present but unusable, so the CPU does the work: "
+        f"{missing_cuda_parts() or failure}. Pass backend='numba' to silence this.",
         RuntimeWarning,
         stacklevel=2,
     )

@@ -67,7 +67,13 @@ class _Pairs:
         self._shards = self._shards or self._scatter()
         futures = [
             self._client.submit(
-                _Shard.run, shard, method, arguments(rows), workers=[worker], allow_other_workers=True, pure=False
+                _Shard.run,
+                shard,
+                method,
+                arguments(rows),
+                workers=[worker],
+                allow_other_workers=True,
+                pure=False,
             )
             for rows, shard, worker in self._shards
         ]

@@ -133,6 +133,8 @@ class KeOpsBackend:
     def averager(self, y: Array, logits: Logits, values: Array) -> Averager:
         return _Averager(self, y, logits, values)
 
-    def running(self, reduction: str, points: Array, logits: Logits) -> AbstractContextManager[None]:
+    def running(
+        self, reduction: str, points: Array, logits: Logits
+    ) -> AbstractContextManager[None]:
         """Guard a reduction, which KeOps compiles for each dimension and precision."""
         return exclusive((type(self.binding), reduction, points.shape[1], logits.dtype))

@@ -74,8 +74,12 @@ def _hold_cache_lock(held: contextlib.ExitStack) -> None:
 def missing_cuda_parts() -> str:
     """Name the parts of the CUDA toolkit that KeOps can't find, and the cure. Empty if none."""
     roots = [os.environ.get(name) for name in ("CUDA_PATH", "CUDA_HOME", "CONDA_PREFIX")]
-    folders = [Path(root, "include") for root in [*roots, "/usr/local/cuda", "/opt/cuda", "/usr"] if root]
-    missing = [f"lib{name}.so" for name in ("nvrtc", "cudart") if not ctypes.util.find_library(name)]
+    folders = [
+        Path(root, "include") for root in [*roots, "/usr/local/cuda", "/opt/cuda", "/usr"] if root
+    ]
+    missing = [
+        f"lib{name}.so" for name in ("nvrtc", "cudart") if not ctypes.util.find_library(name)
+    ]
     missing += [
         f"include/{header}"
         for header in ("cuda.h", "nvrtc.h", "crt")

@@ -64,7 +64,7 @@ class Backend(Protocol):
 
     def averager(self, y: Array, logits: Logits, values: Array) -> Averager:
         """Prepare to average an (m, k) array of values, which may be `y` itself."""
-    
+
 
 class Unavailable(RuntimeError):
     """A backend can't run here. The message gives the cause and the cure."""

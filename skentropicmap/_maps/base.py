@@ -12,7 +12,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._progress import counting
 from .._samples import Samples, split_samples
 from .._typing import Array
-from .._validation import check_points, column_names, dense_result, is_dask_array, is_number, require
+from .._validation import (
+    check_points,
+    column_names,
+    dense_result,
+    is_dask_array,
+    is_number,
+    require,
+)
 
 FORMAT_VERSION = 1
 # Queries go through in chunks of about this many entries, which bounds the temporaries.
@@ -178,7 +185,9 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     def _mapped(self, samples: Samples) -> Samples:
         """Replace the source by its image."""
         source = samples.source
-        return samples._replace(source=self._in_chunks(self._model.forward, source, source.shape, "score"))
+        return samples._replace(
+            source=self._in_chunks(self._model.forward, source, source.shape, "score")
+        )
 
     def _check_parameters(self) -> None:
         """Refuse bad parameters, before any work."""
@@ -270,7 +279,7 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         return tags
 
     def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__(), _format_version=FORMAT_VERSION)
+        state: dict[str, Any] = dict(super().__getstate__(), _format_version=FORMAT_VERSION)
         if "_model" in state:
             state["_model"] = state["_model"].to_state()
         return state
@@ -281,7 +290,7 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             raise ValueError("A later skentropicmap saved this model: upgrade to load it.")
         super().__setstate__(state)
         if "_model" in state:
-            self._model = self._restore(state["_model"])
+            vars(self)["_model"] = self._restore(state["_model"])
 
     def _restore(self, state: dict[str, Any]) -> Any:
         """Rebuild the model from what its `to_state` returned."""

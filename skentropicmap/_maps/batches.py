@@ -54,13 +54,18 @@ def align(
     estimator._check_parameters()
     points = check_points(Z, "Z")
     batches, batch_codes = _labels_of_rows(batch, len(points), "batch")
-    strata, stratum_codes = _labels_of_rows(np.zeros(len(points)) if within is None else within, len(points), "within")
+    strata, stratum_codes = _labels_of_rows(
+        np.zeros(len(points)) if within is None else within, len(points), "within"
+    )
     home = find_label(batches, reference, "reference")
 
     codes = batch_codes * len(strata) + stratum_codes
     order = np.argsort(codes, kind="stable")
     present, starts = np.unique(codes[order], return_index=True)
-    rows_of = {divmod(code, len(strata)): rows for code, rows in zip(present, np.split(order, starts[1:]), strict=True)}
+    rows_of = {
+        divmod(code, len(strata)): rows
+        for code, rows in zip(present, np.split(order, starts[1:]), strict=True)
+    }
     for moved, stratum in rows_of:
         if (home, stratum) not in rows_of:
             raise ValueError(

@@ -46,7 +46,9 @@ class CoupledMap(BaseMap):
             The averages, in the kind of container that `values` came in.
         """
         direction = self._coupling().forward
-        return self._carry(direction, values, X, "X", None if self._is_source is None else ~self._is_source)
+        return self._carry(
+            direction, values, X, "X", None if self._is_source is None else ~self._is_source
+        )
 
     @available_if(_has_plan)
     def push(self, values: Any, Y: Any = None) -> Any:
@@ -128,8 +130,12 @@ class CoupledMap(BaseMap):
         coupling: Coupling = self._model.coupling
         return coupling
 
-    def _carry(self, direction: Direction, values: Any, queries: Any, name: str, holders: Array | None) -> Any:
-        points = direction.start.rows if queries is None else self._queries(queries, name, named=False)
+    def _carry(
+        self, direction: Direction, values: Any, queries: Any, name: str, holders: Array | None
+    ) -> Any:
+        points = (
+            direction.start.rows if queries is None else self._queries(queries, name, named=False)
+        )
         encoded = Values(values, len(direction.end.rows), holders)
         merged, conditional = direction.end.merging() @ encoded.matrix, direction.conditional
 

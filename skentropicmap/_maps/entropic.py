@@ -80,7 +80,12 @@ class SolvedMap(CoupledMap):
             require(isinstance(value, bool | np.bool_), name, value, "True or False")
         require(isinstance(self.verbose, int | np.bool_), "verbose", self.verbose, "True or False")
         require(is_count(self.max_iter), "max_iter", self.max_iter, "a positive integer")
-        require(is_option(self.backend, BACKEND_NAMES), "backend", self.backend, f"one of {BACKEND_NAMES}")
+        require(
+            is_option(self.backend, BACKEND_NAMES),
+            "backend",
+            self.backend,
+            f"one of {BACKEND_NAMES}",
+        )
 
     def _own_settings(self, cost_unit: float) -> dict[str, Any]:
         """Return the settings that only this kind of map has."""
@@ -88,15 +93,23 @@ class SolvedMap(CoupledMap):
 
     def _settings(self, source: Sample, target: Sample) -> Settings:
         automatic = isinstance(self.epsilon, str)
-        scale = natural_epsilon(source.measure, target.measure) if automatic or self.relative else 1.0
+        scale = (
+            natural_epsilon(source.measure, target.measure) if automatic or self.relative else 1.0
+        )
         own = self._own_settings(scale if self.relative else 1.0)
         if automatic:
-            epsilon = scale * automatic_multiple(source.measure, target.measure, own.get("reference"))
+            epsilon = scale * automatic_multiple(
+                source.measure, target.measure, own.get("reference")
+            )
         else:
             epsilon = scale * float(self.epsilon)
-        require(is_positive(epsilon), "epsilon", epsilon, "within float64's range at the data's scale")
+        require(
+            is_positive(epsilon), "epsilon", epsilon, "within float64's range at the data's scale"
+        )
         tol = None if isinstance(self.tol, str) else float(self.tol)
-        return Settings(epsilon, tol, int(self.max_iter), str(self.backend), bool(self.verbose), **own)
+        return Settings(
+            epsilon, tol, int(self.max_iter), str(self.backend), bool(self.verbose), **own
+        )
 
     def _fit(self, samples: Samples) -> dict[str, Any]:
         source = Sample(samples.source, samples.source_weight)

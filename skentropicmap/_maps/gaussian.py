@@ -66,8 +66,12 @@ class GaussianMap(BaseMap):
     def _fit(self, samples: Samples) -> dict[str, Any]:
         source = Sample(samples.source, samples.source_weight).measure
         target = Sample(samples.target, samples.target_weight).measure
-        return {"_model": _LinearModel(LinearMap.between(source, target), LinearMap.between(target, source))}
+        return {
+            "_model": _LinearModel(
+                LinearMap.between(source, target), LinearMap.between(target, source)
+            )
+        }
 
     def _restore(self, state: dict[str, Any]) -> _LinearModel:
-        ways = {name: LinearMap(*way[:2], Stretch(*way[2:])) for name, way in state.items()}
+        ways = {name: LinearMap(way[0], way[1], Stretch(*way[2:])) for name, way in state.items()}
         return _LinearModel(**ways)

@@ -161,7 +161,9 @@ class TransportMapCV(CoupledMap):
         """
         self._check_parameters()
         samples = split_samples(X, y, sample_weight, target_weight, self._source_label())
-        return self._fit_samples(samples._replace(groups=_group_codes(samples, groups, target_groups)), X)
+        return self._fit_samples(
+            samples._replace(groups=_group_codes(samples, groups, target_groups)), X
+        )
 
     @property
     def _model(self) -> Any:
@@ -171,17 +173,28 @@ class TransportMapCV(CoupledMap):
         return getattr(self.estimator, "source", None) if self.source is None else self.source
 
     def _check_parameters(self) -> None:
-        expected = "None, EntropicMap or SinkhornMap (to preprocess, put the search in a TransformedMap)"
+        expected = (
+            "None, EntropicMap or SinkhornMap (to preprocess, put the search in a TransformedMap)"
+        )
         require(isinstance(self.estimator, SolvedMap | None), "estimator", self.estimator, expected)
         if self.estimator is not None:
             self.estimator._check_parameters()
         listed = np.ndim(self.epsilons) == 1 and len(self.epsilons) > 0
-        valid = (listed and all(map(is_positive, self.epsilons))) or is_option(self.epsilons, ["auto"])
+        valid = (listed and all(map(is_positive, self.epsilons))) or is_option(
+            self.epsilons, ["auto"]
+        )
         require(valid, "epsilons", self.epsilons, "a list of positive numbers, or 'auto'")
         if is_number(self.cv) or isinstance(self.cv, str | None):
             valid = (is_count(self.cv) and self.cv > 1) or is_option(self.cv, ["auto"])
-            require(valid, "cv", self.cv, "2 or more folds, 'auto', a splitter, or a list of splits")
-        require(self.scoring is None or callable(self.scoring), "scoring", self.scoring, "None or a callable")
+            require(
+                valid, "cv", self.cv, "2 or more folds, 'auto', a splitter, or a list of splits"
+            )
+        require(
+            self.scoring is None or callable(self.scoring),
+            "scoring",
+            self.scoring,
+            "None or a callable",
+        )
 
     def _kinds(self) -> dict[str, SolvedMap]:
         if self.estimator is not None:
@@ -198,14 +211,19 @@ class TransportMapCV(CoupledMap):
         if not isinstance(self.epsilons, str):
             return np.unique(np.asarray(self.epsilons, float))[::-1]
         relative = self.estimator is None or self.estimator.relative
-        return np.multiply(_MULTIPLES_OF_S, 1.0 if relative else natural_epsilon(*samples.measures()))
+        return np.multiply(
+            _MULTIPLES_OF_S, 1.0 if relative else natural_epsilon(*samples.measures())
+        )
 
     def _fit(self, samples: Samples) -> dict[str, Any]:
         kinds, path = self._kinds(), self._path(samples)
         folds = split_folds(samples, self.cv, self.random_state)
-        with counting(self.verbose, "Search", len(folds) * len(kinds) * len(path), "fit") as advance:
+        with counting(
+            self.verbose, "Search", len(folds) * len(kinds) * len(path), "fit"
+        ) as advance:
             results = Parallel(self.n_jobs, require="sharedmem")(
-                delayed(self._score_fold)(fold, list(kinds.values()), path, advance) for fold in folds
+                delayed(self._score_fold)(fold, list(kinds.values()), path, advance)
+                for fold in folds
             )
         scores, scatter, identity, floor, half_floor = map(np.array, zip(*results, strict=True))
         table = {
@@ -254,7 +272,9 @@ class TransportMapCV(CoupledMap):
         for e, epsilon in enumerate(path):
             for k, kind in enumerate(kinds):
                 tol = _SEARCH_TOL if isinstance(kind.tol, str) else kind.tol
-                candidate = clone(kind).set_params(epsilon=epsilon, tol=tol, warm_start=True, source=None, verbose=False)
+                candidate = clone(kind).set_params(
+                    epsilon=epsilon, tol=tol, warm_start=True, source=None, verbose=False
+                )
                 if previous is not None:
                     candidate._model = previous._model  # all kinds share the coupling
                 previous = candidate._fit_samples(fold.train)
@@ -265,7 +285,9 @@ class TransportMapCV(CoupledMap):
                     scores[k, e] = -np.sqrt(yardstick.distance(images))
                     scatter[k, e] = yardstick.scatter(images) if len(kinds) > 1 else 0.0
                 advance(1)
-        return _FoldScores(scores, scatter, yardstick.identity, yardstick.floor, yardstick.half_floor)
+        return _FoldScores(
+            scores, scatter, yardstick.identity, yardstick.floor, yardstick.half_floor
+        )
 
 
 def _tends_to_linear(kind: SolvedMap) -> bool:
@@ -298,4 +320,6 @@ def _group_codes(samples: Samples, groups: Any, target_groups: Any) -> Array | N
             "a separate target sample."
         )
     _, codes = encode_labels(np.concatenate(parts), "groups")
-    return codes if samples.is_source is None else codes[np.argsort(~samples.is_source, kind="stable")]
+    return (
+        codes if samples.is_source is None else codes[np.argsort(~samples.is_source, kind="stable")]
+    )

@@ -29,14 +29,18 @@ class _Conjugate(NamedTuple):
         points = points.astype(np.float64)
         encoded = self.encode(points)
         outward = _derivative(self.decode, self.inner(encoded), self.steps[1])
-        return outward @ self.inner.jacobian(encoded) @ _derivative(self.encode, points, self.steps[0])
+        return (
+            outward @ self.inner.jacobian(encoded) @ _derivative(self.encode, points, self.steps[0])
+        )
 
 
 class _Model(NamedTuple):
     owner: "TransformedMap"
 
     def _way(self, inner: Any) -> _Conjugate:
-        return _Conjugate(inner, self.owner._into_space, self.owner._out_of_space, self.owner._steps)
+        return _Conjugate(
+            inner, self.owner._into_space, self.owner._out_of_space, self.owner._steps
+        )
 
     @property
     def forward(self) -> _Conjugate:
@@ -112,7 +116,12 @@ class TransformedMap(CoupledMap):
     def _check_parameters(self) -> None:
         invertible = all(hasattr(self.transformer, name) for name in ("fit", "inverse_transform"))
         require(invertible, "transformer", self.transformer, "a transformer with inverse_transform")
-        require(isinstance(self.transport, BaseMap), "transport", self.transport, "a map, such as EntropicMap()")
+        require(
+            isinstance(self.transport, BaseMap),
+            "transport",
+            self.transport,
+            "a map, such as EntropicMap()",
+        )
         self.transport._check_parameters()
 
     def _fit(self, samples: Samples) -> dict[str, Any]:
@@ -125,7 +134,9 @@ class TransformedMap(CoupledMap):
         outer_steps = _steps_for(rows)
         transformer = clone(self.transformer).fit(rows, **weights)
         source, target = (_through(transformer.transform, side) for side in samples[:2])
-        transport = clone(self.transport)._fit_samples(samples._replace(source=source, target=target))
+        transport = clone(self.transport)._fit_samples(
+            samples._replace(source=source, target=target)
+        )
         steps = outer_steps, _steps_for(np.concatenate([source, target]))
         return {"transformer_": transformer, "transport_": transport, "_steps": steps}
 

@@ -15,10 +15,10 @@ class Values:
     """Values as a matrix with a column for each number and each class, and the way back."""
 
     def __init__(self, values: Any, rows: int, stacked: Array | None) -> None:
-        """Take values for one side's rows, or for all stacked rows, of which `stacked` marks these."""
+        """Take values for one side's rows, or for all rows, among which `stacked` marks these."""
         values = on_host(values)
         data = nw.from_native(values, allow_series=True, eager_only=True, pass_through=True)
-        self._frame = data if isinstance(data, nw.DataFrame | nw.Series) else None
+        self._frame: Any = data if isinstance(data, nw.DataFrame | nw.Series) else None
         if self._frame is None and not sparse.issparse(values):
             # A bare pandas Categorical holds labels, also where they are numbers.
             data = np.asarray(values, object if hasattr(values, "categories") else None)
@@ -43,12 +43,17 @@ class Values:
         elif self._is_vector:
             self.matrix = self._encode(data[keep], None)
         else:
-            self.matrix = _numbers((sparse.csr_array(data) if sparse.issparse(data) else data)[keep])
+            self.matrix = _numbers(
+                (sparse.csr_array(data) if sparse.issparse(data) else data)[keep]
+            )
 
     def _encode(self, column: Any, name: Any) -> Any:
         """Return one column as numbers, or as the indicators of its classes."""
         if isinstance(column, nw.Series):
-            numeric, array = column.dtype.is_numeric() or column.dtype == nw.Boolean, column.to_numpy()
+            numeric, array = (
+                column.dtype.is_numeric() or column.dtype == nw.Boolean,
+                column.to_numpy(),
+            )
         else:
             numeric, array = column.dtype.kind in "biufc", column
         if numeric:

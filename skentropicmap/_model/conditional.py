@@ -55,7 +55,9 @@ class Conditional:
         result, width = np.empty((len(x), values.shape[1])), self._values_at_once
         for k in range(0, max(1, values.shape[1]), width):
             part = values[:, k : k + width]
-            part = np.ascontiguousarray(part.toarray() if sparse.issparse(part) else part, np.float64)
+            part = np.ascontiguousarray(
+                part.toarray() if sparse.issparse(part) else part, np.float64
+            )
             lse, result[:, k : k + width] = backend.averager(self.points, self._logits(), part)(x)
         return lse + self._offset, result
 

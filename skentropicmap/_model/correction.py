@@ -22,7 +22,9 @@ class SelfProblem:
         self.root = None if stretch is None else stretch.root()
         self.measure = source
         if self.root is not None:
-            self.measure = Measure.from_points(self.root(source.unit) * source.unit_length, source.weights)
+            self.measure = Measure.from_points(
+                self.root(source.unit) * source.unit_length, source.weights
+            )
         self.scale = Problem.between(self.measure, self.measure, epsilon).scale
 
     def to_unit(self, points: Array) -> Array:

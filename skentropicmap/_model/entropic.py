@@ -59,7 +59,9 @@ class OneWay(NamedTuple):
 class EntropicModel:
     """A coupling, and for a debiased map its corrections."""
 
-    def __init__(self, settings: Settings, coupling: Coupling, correction: Correction | None) -> None:
+    def __init__(
+        self, settings: Settings, coupling: Coupling, correction: Correction | None
+    ) -> None:
         self.settings, self.coupling = settings, coupling
         self.forward = OneWay(coupling.forward, correction, settings.correction)
         self._backward: OneWay | None = None
@@ -143,12 +145,16 @@ def _fit_correction(direction: Direction, settings: Settings) -> Correction | No
     return fit_self_problem(start, settings, stretch)
 
 
-def fit_self_problem(measure: Measure, settings: Settings, stretch: Stretch | None = None) -> Correction:
+def fit_self_problem(
+    measure: Measure, settings: Settings, stretch: Stretch | None = None
+) -> Correction:
     """Solve the problem from a sample to itself, or to its image under a linear map."""
     own = SelfProblem(measure, settings.epsilon, stretch)
     backend = backend_for_queries(settings.backend, len(measure.unit), *measure.unit.shape)
     with converging(settings.verbose, "Debiasing", settings.tol or 1e-3) as report:
-        solution = solve_symmetric(own.measure, own.scale, backend, settings.tol, settings.max_iter, report)
+        solution = solve_symmetric(
+            own.measure, own.scale, backend, settings.tol, settings.max_iter, report
+        )
     _warn_unless_converged(solution, settings, "The debiasing problem")
     return Correction(own, solution.u, settings.backend)
 

@@ -103,7 +103,9 @@ def automatic_shrinkage(source: Measure, target: Measure) -> float:
     noise, repeats = 0.0, 3
     for seed in range(repeats):
         rows, columns = source.shuffled(seed), target.shuffled(seed + repeats)
-        first, second = (departure(source.part(rows[k::2]), target.part(columns[k::2])) for k in (0, 1))
+        first, second = (
+            departure(source.part(rows[k::2]), target.part(columns[k::2])) for k in (0, 1)
+        )
         noise += dot(source.weights, squared_norms(first - second)) / (4 * repeats)
     whole = dot(source.weights, squared_norms(departure(source, target)))
     return 1.0 if noise >= whole else noise / whole

@@ -36,7 +36,10 @@ def plan_operator(coupling: Coupling, normalize: str | None) -> LinearOperator:
         rows = -coupling.forward.conditional.log_sum(x)
     elif normalize == "target":
         columns = -coupling.backward.conditional.log_sum(y)
-    product, transposed = _Product(x, rows, y, columns, coupling), _Product(y, columns, x, rows, coupling)
+    product, transposed = (
+        _Product(x, rows, y, columns, coupling),
+        _Product(y, columns, x, rows, coupling),
+    )
     return LinearOperator(
         (len(x), len(y)),
         matvec=product,

@@ -18,7 +18,12 @@ class Ascent:
     """One run of the optimiser, at one ε."""
 
     def __init__(
-        self, dual: Dual, goal: Tolerance, max_sweeps: int, dtype: type, report: Callable[[float], None]
+        self,
+        dual: Dual,
+        goal: Tolerance,
+        max_sweeps: int,
+        dtype: type,
+        report: Callable[[float], None],
     ) -> None:
         self._dual, self._goal, self._max_sweeps, self._report = dual, goal, max_sweeps, report
         self._dtype, self._weights = dtype, dual.problem.target.measure.weights
@@ -77,7 +82,9 @@ class Ascent:
             return self._evaluate(point.u + point.step) if self._sweeps_left() else point
         reached, length = found
         self._reach = max(_LEAST_REACH, 2 * length * float(np.abs(direction).max()))
-        self._memory.record(reached.u - point.u, point.gradient - reached.gradient, 1e-4 * length * slope)
+        self._memory.record(
+            reached.u - point.u, point.gradient - reached.gradient, 1e-4 * length * slope
+        )
         return reached
 
     def _direction(self, point: Point) -> Array:
@@ -90,7 +97,9 @@ class Ascent:
         clipped = np.clip(direction, -self._reach, self._reach)
         return clipped if dot(clipped, point.gradient) > 0 else direction * (self._reach / longest)
 
-    def _line_search(self, point: Point, direction: Array, slope: float) -> tuple[Point, float] | None:
+    def _line_search(
+        self, point: Point, direction: Array, slope: float
+    ) -> tuple[Point, float] | None:
         """Go further while the objective is flat, and back while it has fallen."""
         noise, length = point.rounding + point.lost, 1.0
         found: tuple[Point, float] | None = None

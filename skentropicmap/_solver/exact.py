@@ -51,7 +51,9 @@ def squared_wasserstein(source: Measure, target: Measure) -> float:
 def _staircase(source: Measure, target: Measure) -> tuple[Array, Array]:
     """Return the edges and flows of the north-west corner rule."""
     rows, columns = np.argsort(source.unit[:, 0]), np.argsort(target.unit[:, 0])
-    ends = [np.cumsum(side.weights[order])[:-1] for side, order in [(source, rows), (target, columns)]]
+    ends = [
+        np.cumsum(side.weights[order])[:-1] for side, order in [(source, rows), (target, columns)]
+    ]
     levels = np.concatenate(ends)
     order = np.argsort(levels, kind="stable")
     row_steps = np.concatenate([[0], np.cumsum(order < len(rows) - 1)])
@@ -80,10 +82,14 @@ def _rough_potentials(source: Measure, target: Measure) -> tuple[Array, Array]:
     return found[::-1] if n < m else found
 
 
-def _best_edges(source: Measure, target: Measure, phi: Array, psi: Array, count: int, least: float) -> Array:
+def _best_edges(
+    source: Measure, target: Measure, phi: Array, psi: Array, count: int, least: float
+) -> Array:
     """Return each point's `count` best edges, among those with ⟨x, y⟩ − φ − ψ above `least`."""
 
-    def seen_from(own: Measure, own_potential: Array, other: Measure, potential: Array) -> tuple[Array, Array]:
+    def seen_from(
+        own: Measure, own_potential: Array, other: Measure, potential: Array
+    ) -> tuple[Array, Array]:
         scores, chosen = select(own.unit, other.unit, Logits(1.0, -potential, np.float64), count)
         kept = np.nonzero(scores - own_potential[:, None] > least)
         return kept[0], chosen[kept].astype(np.intp)

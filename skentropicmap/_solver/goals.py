@@ -44,7 +44,9 @@ class Promise(Tolerance):
     def __init__(self, problem: Problem) -> None:
         source, target = problem.source.measure, problem.target.measure
         size = max(source.effective_size, target.effective_size)
-        super().__init__(min(1e-5, max(5e-4 / math.sqrt(size), 5e-7)), 1e-2 if problem.balanced else math.inf)
+        super().__init__(
+            min(1e-5, max(5e-4 / math.sqrt(size), 5e-7)), 1e-2 if problem.balanced else math.inf
+        )
         self._lightest_row = float(source.weights.min())
         self._reach = squared_norms(target.unit)
         farthest = math.sqrt(squared_norms(source.unit).max()) * float(self._reach.max())
@@ -55,8 +57,10 @@ class Promise(Tolerance):
         )
 
     def stage(self) -> Tolerance:
-        # Outliers and light points that fall behind at one ε have four times as far to go at the next.
-        return Tolerance(1e-3) if self._single_suffices else Tolerance(1e-4, 10 * self._largest_step)
+        # Outliers and light points that lag at one ε have four times as far to go at the next.
+        return (
+            Tolerance(1e-3) if self._single_suffices else Tolerance(1e-4, 10 * self._largest_step)
+        )
 
     def met(self, point: Point) -> bool:
         # Rounding perturbs the costs, not the masses: it need not be as small as the residual.

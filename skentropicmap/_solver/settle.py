@@ -12,7 +12,9 @@ from .dual import Dual, Point
 from .goals import Tolerance
 
 
-def settle(dual: Dual, backend: Backend, point: Point, goal: Tolerance, max_sweeps: int) -> tuple[Point, bool]:
+def settle(
+    dual: Dual, backend: Backend, point: Point, goal: Tolerance, max_sweeps: int
+) -> tuple[Point, bool]:
     """Update all columns until none moves. Also tell whether that happened in time."""
     problem, dtype = dual.problem, point.dtype
     source, target = problem.source.measure, problem.target.measure
@@ -21,7 +23,9 @@ def settle(dual: Dual, backend: Backend, point: Point, goal: Tolerance, max_swee
     while True:
         u, v = point.u + point.shift, problem.reversed().best_response(point.lse + point.shift)
         offset = dot(source.weights, v)  # float32 needs a small bias
-        logits = Logits(problem.scale, log_weights + (v - offset), dtype, log_weights + np.log(skip_below))
+        logits = Logits(
+            problem.scale, log_weights + (v - offset), dtype, log_weights + np.log(skip_below)
+        )
         response = problem.best_response(transposed.log_sums(logits)[0] + offset)
         if (np.abs(response - u) <= largest_move + 1e-14 * np.abs(u)).all() and goal.met(point):
             return point, True

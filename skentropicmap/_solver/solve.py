@@ -114,7 +114,8 @@ def _cold_start(problem: Problem, backend: Backend) -> Start:
 def _start_from_centroids(problem: Problem, backend: Backend) -> Start:
     """Solve between centroids, at an ε that hides the difference, and extend the potential."""
     (rows, row_loss), (columns, column_loss) = (
-        centroids(side, len(side.measure.unit) // _POINTS_PER_CENTROID) for side in (problem.source, problem.target)
+        centroids(side, len(side.measure.unit) // _POINTS_PER_CENTROID)
+        for side in (problem.source, problem.target)
     )
     scale = _warmer(problem, 10 / max(math.sqrt(abs(row_loss * column_loss)), 1e-4))
     coarse = Problem(rows, columns, scale)

@@ -3,4 +3,10 @@
 from ._cite import fetch_cite
 from ._synthetic import TransportBenchmark, make_concentrated_gaussian, make_cube, make_elliptical
 
-__all__ = ["TransportBenchmark", "fetch_cite", "make_concentrated_gaussian", "make_cube", "make_elliptical"]
+__all__ = [
+    "TransportBenchmark",
+    "fetch_cite",
+    "make_concentrated_gaussian",
+    "make_cube",
+    "make_elliptical",
+]

@@ -43,7 +43,12 @@ def _tanh(x: Array) -> Array:
     return x + 2 * np.tanh(25 * x[:, :1]) * np.eye(1, x.shape[1])
 
 
-_CUBE_MAPS: dict[str, Callable[[Array], Array]] = {"linear": _linear, "exp": np.exp, "sign": _sign, "tanh": _tanh}
+_CUBE_MAPS: dict[str, Callable[[Array], Array]] = {
+    "linear": _linear,
+    "exp": np.exp,
+    "sign": _sign,
+    "tanh": _tanh,
+}
 
 
 def make_cube(
@@ -159,7 +164,9 @@ def make_concentrated_gaussian(
     require(is_positive(trace), "trace", trace, "a positive number")
     random, sizes = check_random_state(random_state), _sizes(n_samples, n_features, n_test)
     B = trace * _random_covariance(random, n_features)
-    return _gaussian_benchmark([random.standard_normal(size) for size in sizes], np.eye(n_features), B)
+    return _gaussian_benchmark(
+        [random.standard_normal(size) for size in sizes], np.eye(n_features), B
+    )
 
 
 def _sizes(n_samples: int, n_features: int, n_test: int) -> list[tuple[int, int]]:

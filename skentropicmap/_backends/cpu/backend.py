@@ -123,7 +123,13 @@ class _Averager:
         out = np.empty((len(x), self._width))
         scaled = rows.scaled(logits.scale, logits.dtype)
         lse, _ = _reduce(
-            kernels.average, scaled, rows, columns, scratches, rows.skips, lambda _: (self._field, out)
+            kernels.average,
+            scaled,
+            rows,
+            columns,
+            scratches,
+            rows.skips,
+            lambda _: (self._field, out),
         )
         return lse, rows.restored(out)
 

@@ -56,7 +56,8 @@ class KernelCache:
     ) -> Array:
         """Fill each worker's column sums, and return the rows' log-sum-exp."""
         terms, held, shares = self._terms, self._logits, self._rows.shares
-        assert terms is not None and held is not None
+        assert terms is not None
+        assert held is not None
         drift = logits.bias - held.bias
         top = drift.max()
         padded = np.zeros(terms.shape[1:], np.float32)
@@ -67,7 +68,15 @@ class KernelCache:
         def share(worker: int) -> Iterator[None]:
             for tiles in shares[worker]:
                 kernels.cached_sweep(
-                    terms, tiles, padded, self._index, blocks[worker], lse, log_mass, damping, sums[worker]
+                    terms,
+                    tiles,
+                    padded,
+                    self._index,
+                    blocks[worker],
+                    lse,
+                    log_mass,
+                    damping,
+                    sums[worker],
                 )
                 yield
 

@@ -260,7 +260,16 @@ def sweep(
             for i in range(start, stop):
                 lost[i] += loss
         _sweep_tile(
-            rows, log_mass[start:stop], damping, near, near_index, chunk, block, lse[start:stop], mass, cache[start:stop]
+            rows,
+            log_mass[start:stop],
+            damping,
+            near,
+            near_index,
+            chunk,
+            block,
+            lse[start:stop],
+            mass,
+            cache[start:stop],
         )
 
 
@@ -306,7 +315,10 @@ def cached_sweep(
                 for r in range(rows):
                     terms = load(cache, (i + r, p, 0))
                     flow = fma(weights[r], terms, zeros + _LIGHTEST32)
-                    masses, squares = masses + flow, fma(fma(inverses[r], terms, zeros), flow, squares)
+                    masses, squares = (
+                        masses + flow,
+                        fma(fma(inverses[r], terms, zeros), flow, squares),
+                    )
                 store(block, (sums_row, p, 0), masses)
                 store(block, (sums_row + 1, p, 0), squares)
         _collect_sums(block, index, mass)
@@ -436,7 +448,9 @@ def select(
                 for candidate in maxima:
                     reached = 0
                     for group in range(groups):
-                        reached += count_lanes(lanes_at_least(load(maxima, (group * lanes,)), candidate))
+                        reached += count_lanes(
+                            lanes_at_least(load(maxima, (group * lanes,)), candidate)
+                        )
                     floor = max(floor, candidate if reached >= count else -np.inf)
                 for p in range(packs):
                     found = lanes_at_least(load(block, (r, p, 0)), floor)

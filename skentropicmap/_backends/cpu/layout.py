@@ -39,7 +39,7 @@ class Columns:
         fields = self.dimension + 2 + (0 if values is None else values.shape[1])
         self.table = aligned_empty((-(-self.count // lanes), fields, lanes), dtype)
         self.table[-1] = 0.0
-        self._padded = np.empty((2, len(self.table), lanes), dtype)
+        self._padded: Array = np.empty((2, len(self.table), lanes), dtype)
         self._padded[0], self._padded[1] = -np.inf, np.inf
         self.index = np.arange(self.count)
         self.chunk = max(1, min(2**13 // PACK_BYTES, 2**18 // (fields * PACK_BYTES)))
@@ -84,7 +84,9 @@ class Rows:
         batch_rows = max(4, int(_WORK_BETWEEN_INTERRUPTS / row_work))
 
         self.skips = (
-            may_skip and min(n, columns) >= _FEWEST_SKIPPING_POINTS and n * columns >= _FEWEST_SKIPPING_PAIRS.get(d, math.inf)
+            may_skip
+            and min(n, columns) >= _FEWEST_SKIPPING_POINTS
+            and n * columns >= _FEWEST_SKIPPING_PAIRS.get(d, math.inf)
         )
         # Among many rows a batch is a branch of the tree, and is narrowed before its tiles are.
         self.branches = self.skips and n >= 8 * _BRANCH_ROWS * math.sqrt(workers)
@@ -100,7 +102,9 @@ class Rows:
         tiles = np.empty((len(bounds) - 1, 2), np.intp)
         tiles[:, 0], tiles[:, 1] = bounds[:-1], bounds[1:]
         if self.branches:
-            ends = np.searchsorted(bounds, tree.runs(min(_BRANCH_ROWS, max(_TILE_ROWS, 4 * batch_rows))))
+            ends = np.searchsorted(
+                bounds, tree.runs(min(_BRANCH_ROWS, max(_TILE_ROWS, 4 * batch_rows)))
+            )
             batches = [tiles[start:stop] for start, stop in pairwise(ends)]
         else:
             count = min(len(tiles), workers * -(-n // (workers * batch_rows)))

@@ -138,7 +138,7 @@ def _emit_maximum(builder: Any, pack: Pack, a: Any, b: Any) -> Any:
 def _emit_exp2(builder: Any, pack: Pack, power: Any) -> Any:
     bits = pack.dtype.bitwidth
 
-    def constant(value: float) -> Any:
+    def constant(value: Any) -> Any:
         return ir.Constant(power.type, [float(value)] * pack.lanes)
 
     power = _emit_maximum(builder, pack, power, constant(LOWEST_POWER[bits]))
@@ -191,7 +191,9 @@ def total(_: Any, values: Any) -> Any:
 
     def emit(builder: Any, pack: Pack, v: Any) -> Any:
         kind = v.type.element
-        return _call(builder, "vector.reduce.fadd", pack, kind, kind(-0.0), v, fastmath=("reassoc",))
+        return _call(
+            builder, "vector.reduce.fadd", pack, kind, kind(-0.0), v, fastmath=("reassoc",)
+        )
 
     return _lanewise(emit, values, result=values.dtype)
 

@@ -39,7 +39,10 @@ def _average(x: Any, y: Any, bias: Any, values: Any, width: int, dtype: type) ->
     options = constants(dtype, x.shape[1], width)
     empty = functools.partial(torch.empty, dtype=torch.float64, device=x.device)
     lse, out = empty(len(x)), empty((len(x), max(width, 1)))
-    grid = triton.cdiv(len(x), options["TILE"]), triton.cdiv(width, options["VALUES"]) if width else 1
+    grid = (
+        triton.cdiv(len(x), options["TILE"]),
+        triton.cdiv(width, options["VALUES"]) if width else 1,
+    )
     with _LAUNCH_LOCK:
         kernels.row_averages[grid](x, y, bias, values, lse, out, len(x), len(y), width, **options)
     return lse, out[:, :width]
@@ -73,7 +76,10 @@ class _Pairs:
 
     def _operands(self, logits: Logits) -> tuple[Any, Any, Any]:
         if self._key != (logits.scale, logits.dtype):
-            (x, y), dtype = self._points, torch.float32 if logits.dtype is np.float32 else torch.float64
+            (x, y), dtype = (
+                self._points,
+                torch.float32 if logits.dtype is np.float32 else torch.float64,
+            )
             self._held = (logits.scale * x).to(dtype), y.to(dtype)
             self._key = logits.scale, logits.dtype
         return *self._held, self._put(logits.bias, logits.dtype)
@@ -87,11 +93,15 @@ class TritonBackend:
     def __init__(self) -> None:
         self.on_gpu = not triton.knobs.runtime.interpret
         if self.on_gpu and not torch.cuda.is_available():
-            raise Unavailable("torch sees no CUDA device: install a CUDA build of torch, on a machine with a GPU")
+            raise Unavailable(
+                "torch sees no CUDA device: install a CUDA build of torch, on a machine with a GPU"
+            )
 
     def put(self, array: Array, dtype: type) -> Any:
         """Copy an array to the device."""
-        return torch.tensor(np.ascontiguousarray(array, dtype), device="cuda" if self.on_gpu else "cpu")
+        return torch.tensor(
+            np.ascontiguousarray(array, dtype), device="cuda" if self.on_gpu else "cpu"
+        )
 
     def bind(self, x: Array, y: Array) -> Pairs:
         return _Pairs(self, x, y)
@@ -104,7 +114,9 @@ class TritonBackend:
         def average(x: Array) -> tuple[Array, Array]:
             lse, out = np.empty(len(x)), np.empty((len(x), width))
             for rows in row_slices(len(x), y.shape, on_gpu=True):
-                found = _average(put(logits.scale * x[rows]), held_y, bias, held_values, width, logits.dtype)
+                found = _average(
+                    put(logits.scale * x[rows]), held_y, bias, held_values, width, logits.dtype
+                )
                 lse[rows], out[rows] = map(_to_host, found)
             return lse, out
 
