@@ -217,7 +217,7 @@ def test_a_pickle_names_no_private_module(model, pair):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_format_1_still_opens():
-    """The file holds `stored_models`, fitted, each with points and their images. Never remake it."""
+    """The file holds `stored_models`, fitted, with points and their images. Never remake it."""
     stored = pickle.loads((ROOT / "tests/data/format_1.pickle").read_bytes())
     assert len(stored) == 6
     for model, X, forward, backward in stored:

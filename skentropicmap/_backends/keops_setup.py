@@ -38,6 +38,19 @@ def exclusive(formula: Hashable) -> Iterator[None]:
         _compiled.add(formula)
 
 
+@contextlib.contextmanager
+def quiet_keops() -> Iterator[None]:
+    """Enclose an import that may load KeOps, which prints unless both of these are 0."""
+    with _THREAD_LOCK:
+        quiet = [name for name in ("KEOPS_VERBOSE", "PYKEOPS_VERBOSE") if name not in os.environ]
+        os.environ.update(dict.fromkeys(quiet, "0"))
+        try:
+            yield
+        finally:
+            for name in quiet:
+                del os.environ[name]
+
+
 @functools.cache
 def import_pykeops() -> Any:
     """Return the module, or raise `Unavailable`."""
@@ -45,23 +58,17 @@ def import_pykeops() -> Any:
         raise Unavailable("pykeops is missing: run `pip install pykeops` (Linux and macOS only)")
     if shutil.which(os.environ.get("CXX", "g++")) is None:
         raise Unavailable("KeOps needs a C++ compiler: install g++, or set CXX")
-    # KeOps reads these when it is imported, and prints unless both are 0.
-    quiet = [name for name in ("KEOPS_VERBOSE", "PYKEOPS_VERBOSE") if name not in os.environ]
-    os.environ.update(dict.fromkeys(quiet, "0"))
-    # It also rewrites its cache at exit. Exit handlers run in reverse, so these two enclose that.
+    # KeOps rewrites its cache at exit. Exit handlers run in reverse, so these two enclose that.
     held = contextlib.ExitStack()
     atexit.register(held.close)
     try:
-        with exclusive("import"):
+        with exclusive("import"), quiet_keops():
             import pykeops
     except Exception as error:
         raise Unavailable(
             f"pykeops failed to start ({error!r}): set KEOPS_CACHE_FOLDER to an empty, writable "
             "folder"
         ) from error
-    finally:
-        for name in quiet:
-            del os.environ[name]
     atexit.register(_hold_cache_lock, held)
     return pykeops
 

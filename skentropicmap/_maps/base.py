@@ -290,7 +290,7 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             raise ValueError("A later skentropicmap saved this model: upgrade to load it.")
         super().__setstate__(state)
         if "_model" in state:
-            vars(self)["_model"] = self._restore(state["_model"])
+            self.__dict__["_model"] = self._restore(state["_model"])
 
     def _restore(self, state: dict[str, Any]) -> Any:
         """Rebuild the model from what its `to_state` returned."""

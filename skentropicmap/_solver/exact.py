@@ -7,13 +7,16 @@ no other edge can help, or names the edges to add.
 Potentials here are φ and ψ with φᵢ + ψⱼ ≥ ⟨xᵢ, yⱼ⟩, on the unit points. An edge is i·m + j.
 """
 
+import functools
 import math
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._backends import Logits, backend_for_fit
 from .._backends.cpu import select
+from .._backends.keops_setup import quiet_keops
 from .._linalg import dot, squared_norms
 from .._measure import Measure, natural_epsilon
 from .._typing import Array
@@ -101,12 +104,18 @@ def _best_edges(
     return np.concatenate([rows * m + their_columns, their_rows * m + columns])
 
 
+@functools.cache
+def _pot() -> Any:
+    """Import POT, which loads torch, JAX, and through GeomLoss KeOps, where they are installed."""
+    with quiet_keops():
+        import ot
+    return ot
+
+
 def _simplex(
     source: Measure, target: Measure, edges: Array, phi: Array, psi: Array
 ) -> tuple[Array, Array, Array, Array]:
     """Return the optimal plan's edges and flows within `edges`, and its potentials."""
-    import ot  # this imports torch and JAX where they are installed
-
     n, m = len(phi), len(psi)
     i, j = np.divmod(edges, m)
     # POT's sparse solver takes no starting point, but reduced costs have the same effect.
@@ -115,7 +124,7 @@ def _simplex(
         costs[part] -= np.einsum("ij,ij->i", source.unit[i[part]], target.unit[j[part]])
     lowest = costs.min()
     graph = sparse.coo_array((costs - lowest, (i, j)), (n, m))
-    plan, log = ot.emd(source.weights, target.weights, graph, numItermax=2**62, log=True)
+    plan, log = _pot().emd(source.weights, target.weights, graph, numItermax=2**62, log=True)
     if log["warning"] is not None:
         raise RuntimeError(f"POT's network simplex failed: {log['warning']}")
     used = plan.row.astype(np.intp) * m + plan.col

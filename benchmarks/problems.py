@@ -1,0 +1,56 @@
+"""Pairs of float32 samples to time. Each function takes the two sizes."""
+
+import functools
+
+import numpy as np
+from sklearn.datasets import load_sample_image
+
+from skentropicmap.datasets import fetch_cite
+
+
+def _single(X, Y):
+    return X.astype(np.float32), Y.astype(np.float32)
+
+
+def synthetic(n, m, d=3, seed=0):
+    """A Gaussian, and a sheared and bent image of another."""
+    rng = np.random.default_rng([seed, d])
+    X, Z = rng.normal(size=(n, d)), rng.normal(size=(m, d))
+    Z = Z @ (np.eye(d) + 0.3 * rng.normal(size=(d, d)) / np.sqrt(d))
+    return _single(X, Z + 0.5 * np.tanh(2 * Z) + 1 / np.sqrt(d))
+
+
+def colours(n, m):
+    """Pixels of two photographs, dithered so that none repeats."""
+    rng = np.random.default_rng(0)
+    photos = [load_sample_image(name).reshape(-1, 3) for name in ("china.jpg", "flower.jpg")]
+    drawn = [rng.choice(pixels, size) for pixels, size in zip(photos, (n, m), strict=True)]
+    return _single(*((pixels + rng.random(pixels.shape)) / 256 for pixels in drawn))
+
+
+def blobs(n, m):
+    """Eight blobs in 3-D, and eight others of unequal mass."""
+    rng = np.random.default_rng(0)
+
+    def draw(size):
+        chosen = rng.choice(8, size, p=rng.dirichlet(np.full(8, 5)))
+        return 3 * rng.normal(size=(8, 3))[chosen] + 0.6 * rng.normal(size=(size, 3))
+
+    return _single(draw(n), draw(m))
+
+
+def heavy_tails(n, m):
+    """Student's t with four degrees of freedom, in 3-D."""
+    rng = np.random.default_rng(0)
+    return _single(rng.standard_t(4, (n, 3)), rng.standard_t(4, (m, 3)) * [1.5, 1, 0.7] + 1)
+
+
+def cells(n=None, m=None):
+    """30 principal components of the CITE-seq cells of days 2 and 3. By default, all cells."""
+    rng = np.random.default_rng(0)
+    X, Y = (rng.permutation(fetch_cite([day]).data)[:, :30] for day in (2, 3))
+    return _single(X[:n], Y[:m])
+
+
+def in_dimension(d):
+    return functools.partial(synthetic, d=d)
