@@ -1,18 +1,21 @@
 """Small matrix helpers.
 
-Products of tall matrices avoid BLAS where they are cheap: after a threaded call its idle
+They keep BLAS on one thread where the work is small: after a threaded call its idle
 threads spin for a tenth of a second, which halves the speed of the sweeps that follow.
 """
 
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ._typing import Array
 
 # OpenBLAS keeps a product of up to this many multiply-adds on one thread.
 _SERIAL_WORK = 2**18
 _WIDEST_SERIAL = 128
+# It keeps QR iteration on one thread up to this order, and divide and conquer only up to 25.
+LARGEST_SERIAL_ORDER = 50
 
 
 def _row_blocks(rows: Array) -> list[slice]:
@@ -47,9 +50,31 @@ def squared_norms(rows: Array) -> Array:
     return np.einsum("ij,ij->i", rows, rows)
 
 
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """Return a symmetric matrix's eigenvalues, ascending, and its eigenvectors."""
+    if not 0 < len(matrix) <= LARGEST_SERIAL_ORDER:
+        return np.linalg.eigh(matrix)
+    values, vectors = _checked(*lapack.dsyev(matrix))
+    return values, vectors
+
+
+def svd(matrix: Array) -> tuple[Array, Array, Array]:
+    """Return the thin singular value decomposition of a matrix."""
+    if not 0 < min(matrix.shape) <= LARGEST_SERIAL_ORDER:
+        return np.linalg.svd(matrix, full_matrices=False)
+    left, values, right = _checked(*lapack.dgesvd(matrix, full_matrices=False))
+    return left, values, right
+
+
+def _checked(*results: Array) -> tuple[Array, ...]:
+    if results[-1]:
+        raise np.linalg.LinAlgError(f"LAPACK failed with status {results[-1]}")
+    return results[:-1]
+
+
 def spectral(matrix: Array, function: Callable[[Array], Array]) -> Array:
     """Apply a function to the eigenvalues of a positive semi-definite matrix."""
-    values, vectors = np.linalg.eigh(matrix)
+    values, vectors = eigh(matrix)
     return (vectors * function(np.maximum(values, 0.0))) @ vectors.T
 
 
@@ -59,7 +84,7 @@ def entropic_gain(source_cov: Array, target_cov: Array, epsilon: float) -> Array
     C(A, B) = B^½·((B^½·A·B^½ + ε²/4)^½ + ε/2)⁻¹·B^½.
     """
     target_root = spectral(target_cov, np.sqrt)
-    axes, singular, _ = np.linalg.svd(target_root @ spectral(source_cov, np.sqrt))
+    axes, singular, _ = svd(target_root @ spectral(source_cov, np.sqrt))
     denominators = np.hypot(singular, epsilon / 2) + epsilon / 2
     denominators[denominators <= 1e-8 * singular[0]] = np.inf  # directions with no variance
     half = target_root @ axes

@@ -12,6 +12,7 @@ import numpy as np
 from .._typing import Array
 
 HEAVIEST_LOG_MASS = 20.0
+WORST_OVER_MEAN = 100.0
 
 
 class Logits(NamedTuple):
@@ -21,7 +22,11 @@ class Logits(NamedTuple):
     bias: Array
     dtype: type
     floor: Array | None = None
-    """A backend may leave out the pairs for which it can prove that log pᵢⱼ < floorⱼ."""
+    """A backend may leave out the pairs for which it can prove that log pᵢⱼ < floorⱼ.
+
+    A sweep may also go on leaving out an earlier sweep's pairs, while the mean row loses no more
+    than this allows, and no row or column `WORST_OVER_MEAN` times as much.
+    """
 
 
 class Sweep(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._linalg import dot, second_moment, squared_norms, times
+from .._linalg import dot, eigh, second_moment, squared_norms, svd, times
 from .._measure import Measure
 from .._typing import Array
 
@@ -50,15 +50,15 @@ def _monge_stretch(source: Measure, target: Measure) -> Stretch:
     else:
         basis, A, B = None, source.covariance, target.covariance
 
-    variances, axes = np.linalg.eigh(A)
+    variances, axes = eigh(A)
     varying = variances > _RANK_CUTOFF * variances.max()
     axes, deviations = axes[:, varying], np.sqrt(variances[varying])
     # (A^½·B·A^½)^½ from the singular values of B^½·A^½, so that no condition number is squared.
-    target_variances, target_axes = np.linalg.eigh(B)
+    target_variances, target_axes = eigh(B)
     target_root = target_axes * np.sqrt(np.maximum(target_variances, 0.0))
-    _, singular, right = np.linalg.svd(target_root.T @ axes * deviations, full_matrices=False)
+    _, singular, right = svd(target_root.T @ axes * deviations)
     matrix = (right.T * singular) @ right / np.outer(deviations, deviations)
-    gains, turn = np.linalg.eigh(matrix)
+    gains, turn = eigh(matrix)
     axes = axes @ turn if basis is None else basis @ (axes @ turn)
     return Stretch(axes, np.maximum(gains, 0.0), float(target.spread > 0))
 

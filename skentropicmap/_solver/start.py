@@ -3,7 +3,7 @@
 import numpy as np
 
 from .._kdtree import kd_order
-from .._linalg import dot, entropic_gain, squared_norms, times
+from .._linalg import LARGEST_SERIAL_ORDER, dot, entropic_gain, squared_norms, times
 from .._measure import Measure
 from .._typing import Array
 from .problem import Problem, Side
@@ -24,7 +24,7 @@ def _balanced_gaussian(problem: Problem) -> Array:
     """Return u for Gaussians with the samples' covariances A and B: −½·scale·yᵀC(B, A)y."""
     source, target, epsilon = problem.source.measure, problem.target.measure, 1.0 / problem.scale
     (n, d), m = source.unit.shape, len(target.unit)
-    if d > 64 or (d > 4 and min(n, m) < 60 * d):
+    if d > LARGEST_SERIAL_ORDER or (d > 4 and min(n, m) < 60 * d):
         # Covariances cost more than they save here: take both to be round.
         variance = float(source.spread > 0) / min(d, n)
         gain = variance / (np.hypot(variance, epsilon / 2) + epsilon / 2)

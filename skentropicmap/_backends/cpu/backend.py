@@ -1,5 +1,6 @@
 """Drive the kernels over batches of tiles."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from ..protocol import Averager, Logits, Pairs, Sweep
 from . import kernels
 from .cache import KernelCache
 from .layout import LOG2_E, Columns, Rows, aligned_empty
+from .truncated import TruncatedKernel
 
 
 class _Scratch:
@@ -84,13 +86,17 @@ class _Pairs:
             self._scratches = [
                 _Scratch(self._columns, whole_rows=True, skips=rows.skips) for _ in rows.shares
             ]
+            self._blocks = [scratch.block for scratch in self._scratches]
+            self._truncated = TruncatedKernel(rows, self._columns, self._blocks)
             self._dtype, self._scale = logits.dtype, None
         if logits.scale != self._scale:
             self._x, self._scale = rows.scaled(logits.scale, logits.dtype), logits.scale
         if self._cache.serves(logits):
-            blocks = [scratch.block for scratch in self._scratches]
-            lse = self._cache.sweep(logits, log_mass, float(damping), blocks, sums)
+            lse = self._cache.sweep(logits, log_mass, float(damping), self._blocks, sums)
             return lse, np.zeros(len(lse))
+        truncated = functools.partial(self._truncated.sweep, logits, log_mass, float(damping), sums)
+        if found := truncated() or (self._truncated.choose(self._x, logits) and truncated()):
+            return found
 
         skips = rows.skips and logits.floor is not None
         self._columns.set_bias(logits.bias, logits.floor if skips else None)

@@ -28,6 +28,7 @@ from .simd import (
     maximum,
     only_below,
     store,
+    stream,
     total,
 )
 
@@ -151,7 +152,8 @@ def narrow(
 
 
 @jit_helper
-def _row_mass(log_mass: float, damping: float, lse: float) -> float:
+def row_mass(log_mass: float, damping: float, lse: float) -> float:
+    """Return a sweep's wᵢ."""
     return np.exp2(min(log_mass + damping * lse, _HEAVIEST_POWER))
 
 
@@ -210,7 +212,7 @@ def _sweep_tile(
         for r in range(rows):
             i = start + r
             lse[i] = tops[r, -1] + math.log2(sums[r])
-            weights[r] = _row_mass(log_mass[i], damping, lse[i])
+            weights[r] = row_mass(log_mass[i], damping, lse[i])
         for c in range(chunks):
             first, last = c * chunk, min(packs, (c + 1) * chunk)
             for r in range(rows):
@@ -220,7 +222,7 @@ def _sweep_tile(
                 square_factors[r] = factor * normaliser if factor * normaliser > lightest else 0.0
                 gain = normaliser * CACHE_GAIN if normaliser * CACHE_GAIN**2 > 1.0 else 0.0
                 for p in range(first, last if cache.size else first):
-                    store(cache, (start + r, p, 0), fma(gain, load(block, (r, p, 0)), zeros))
+                    stream(cache, (start + r, p, 0), fma(gain, load(block, (r, p, 0)), zeros))
             for p in range(first, last if mass.size else first):
                 masses = load(block, (height, p, 0))
                 squares = load(block, (height + 1, p, 0))
@@ -309,7 +311,7 @@ def cached_sweep(
             for r in range(rows):
                 lse[i + r] += math.log2(sums[r] / CACHE_GAIN)
                 inverses[r] = 1.0 / sums[r]
-                weights[r] = _row_mass(log_mass[i + r], damping, lse[i + r]) * inverses[r]
+                weights[r] = row_mass(log_mass[i + r], damping, lse[i + r]) * inverses[r]
             for p in range(packs if mass.size else 0):
                 masses, squares = load(block, (sums_row, p, 0)), load(block, (sums_row + 1, p, 0))
                 for r in range(rows):
@@ -406,7 +408,8 @@ def average(
 
 
 @jit_helper
-def _whole_rows(x: Array, start: int, rows: int, table: Array, chunk: int, block: Array) -> None:
+def whole_rows(x: Array, start: int, rows: int, table: Array, chunk: int, block: Array) -> None:
+    """Write some rows' logits against all columns to the block."""
     for first in range(0, len(table), chunk):
         last = min(len(table), first + chunk)
         for r in range(0, rows, 4):
@@ -437,7 +440,7 @@ def select(
     for t in range(len(tiles)):
         for start in range(tiles[t, 0], tiles[t, 1], height):
             rows = min(height, tiles[t, 1] - start)
-            _whole_rows(x, start, rows, table, chunk, block)
+            whole_rows(x, start, rows, table, chunk, block)
             for r in range(rows):
                 for group in range(groups):
                     tops = filled(load(block, (r, 0, 0)), -np.inf)
@@ -470,7 +473,7 @@ def draw(
     for t in range(len(tiles)):
         for start in range(tiles[t, 0], tiles[t, 1], height):
             rows = min(height, tiles[t, 1] - start)
-            _whole_rows(x, start, rows, table, chunk, block)
+            whole_rows(x, start, rows, table, chunk, block)
             for r in range(rows):
                 rest = levels[start + r] * _exponentiate(block, r, np.intp(0), packs, -np.inf)[1]
                 p = lane = 0

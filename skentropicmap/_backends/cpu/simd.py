@@ -111,14 +111,32 @@ def load_half(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def store(_: Any, array: Any, index: Any, pack: Any) -> Any:
-    """Write a pack at a tuple of indices, unchecked."""
+def load_two(_: Any, array: Any, index: Any) -> Any:
+    """Read two neighbouring floats."""
+    return _load(array, index, array.dtype.bitwidth // 4)
 
+
+def _store(array: Any, index: Any, pack: Any, past_the_cache: bool) -> Any:
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args)
-        builder.store(args[2], builder.bitcast(address, args[2].type.as_pointer()), align=4)
+        address = builder.bitcast(address, args[2].type.as_pointer())
+        written = builder.store(args[2], address, align=64 if past_the_cache else 4)
+        if past_the_cache:
+            written.set_metadata("nontemporal", builder.module.add_metadata([ir.IntType(32)(1)]))
 
     return types.none(array, index, pack), lower
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, pack: Any) -> Any:
+    """Write a pack at a tuple of indices, unchecked."""
+    return _store(array, index, pack, False)
+
+
+@intrinsic
+def stream(_: Any, array: Any, index: Any, pack: Any) -> Any:
+    """Write a pack that starts on a cache line straight to memory."""
+    return _store(array, index, pack, True)
 
 
 @intrinsic

@@ -1,0 +1,182 @@
+"""Time every public function and method at two sizes, each beside a plain baseline.
+
+"NumPy" is the same formula on a dense float64 array of pairs, given the potentials.
+"""
+
+import functools
+import pickle
+
+import matplotlib
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.preprocessing import StandardScaler
+
+import skentropicmap as sk
+from skentropicmap import datasets, gaussian, metrics, plot
+from skentropicmap.model_selection import stack_samples
+from skentropicmap.preprocessing import UnitBallScaler
+from tests import reference
+
+from . import peers, problems
+from .jobs import pot_distance
+from .measuring import duration, medians, run_parts, times
+
+matplotlib.use("agg")
+SIZES = [(300, 400, 4), (3000, 4000, 20)]
+
+
+def jobs(n, m, d):
+    """Yield each job's name, our call, the baseline's name and its call."""
+    import ot
+    from matplotlib import pyplot
+
+    X, Y = (side.astype(float) for side in problems.synthetic(n, m, d, seed=1))
+    course, rng = peers.Course(X, Y, 0.05, np.inf), np.random.default_rng(0)
+    epsilon, (Z, domain) = course.epsilon, stack_samples(X, Y)
+    model, debiased = sk.EntropicMap(epsilon).fit(X, Y), sk.SinkhornMap(epsilon).fit(X, Y)
+    f, g, labels = model.source_potential_, model.target_potential_, rng.choice(list("abc"), m)
+    A, B, a, b = np.cov(X.T), np.cov(Y.T), ot.unif(n), ot.unif(m)
+
+    def conditional(rows=X, columns=Y, potential=g):
+        return reference.softmax((potential - cdist(rows, columns, "sqeuclidean") / 2) / epsilon)
+
+    def image():
+        return conditional() @ Y
+
+    def covariances():
+        p = conditional()
+        mean, products = p @ Y, (Y[:, :, None] * Y[:, None]).reshape(m, -1)
+        return ((p @ products).reshape(n, d, d) - mean[:, :, None] * mean[:, None]) / epsilon
+
+    def drawn(display):
+        display.figure_.canvas.draw()
+        pyplot.close(display.figure_)
+
+    def scatter():
+        pyplot.scatter(*Z[:, :2].T).figure.canvas.draw()
+        pyplot.close()
+
+    sinkhorn = next(peers.pot(course, "float64"))
+    fits = {
+        "EntropicMap.fit": sk.EntropicMap(epsilon),
+        "SinkhornMap.fit": sk.SinkhornMap(epsilon),
+        "SinkhornMap.fit, Gaussian": sk.SinkhornMap(
+            epsilon, reference="gaussian", shrinkage="auto"
+        ),
+        "EntropicMap.fit, unbalanced": sk.EntropicMap(epsilon, unbalanced=200 * epsilon),
+        "TransformedMap.fit": sk.TransformedMap(StandardScaler(), sk.EntropicMap(epsilon)),
+    }
+    for name, estimator in fits.items():
+        yield name, functools.partial(estimator.fit, X, Y), "POT sinkhorn", sinkhorn
+    for name, call in {
+        "fit, stacked": lambda: sk.EntropicMap(epsilon).fit(Z, domain),
+        "fit_transform": lambda: sk.EntropicMap(epsilon).fit_transform(X, Y),
+        "align": lambda: sk.align(sk.EntropicMap(epsilon), Z, domain, reference=1),
+        "sinkhorn_divergence": lambda: metrics.sinkhorn_divergence(X, Y, epsilon=epsilon),
+    }.items():
+        yield name, call, "POT sinkhorn", sinkhorn
+
+    alpha, plan = debiased.self_potential_, model.plan()
+    for name, call, formula in [
+        ("transform", lambda: model.transform(X), image),
+        (
+            "SinkhornMap.transform",
+            lambda: debiased.transform(X),
+            lambda: image() - conditional(X, X, alpha) @ X,
+        ),
+        ("TransformedMap.transform", lambda: fits["TransformedMap.fit"].transform(X), image),
+        ("inverse_transform", lambda: model.inverse_transform(Y), lambda: conditional(Y, X, f) @ X),
+        ("interpolate", lambda: model.interpolate(X, 0.5), lambda: (X + image()) / 2),
+        ("jacobian", lambda: model.jacobian(X), covariances),
+        (
+            "pull, labels",
+            lambda: model.pull(labels),
+            lambda: conditional() @ (labels[:, None] == list("abc")),
+        ),
+        ("push", lambda: model.push(f), lambda: conditional(Y, X, f) @ f),
+        (
+            "sample",
+            lambda: model.sample(X),
+            lambda: (conditional().cumsum(1) < rng.random((n, 1))).sum(1),
+        ),
+        ("plan() @ vector", lambda: plan @ g, lambda: conditional() @ g),
+        (
+            "map_mse",
+            lambda: metrics.map_mse(model, np.sin, X),
+            lambda: np.sum((image() - np.sin(X)) ** 2),
+        ),
+        (
+            "gaussian.entropic_matrix",
+            lambda: gaussian.entropic_matrix(A, B, 1),
+            lambda: reference.gaussian_matrix(A, B, 1),
+        ),
+        (
+            "gaussian.sinkhorn_risk",
+            lambda: gaussian.sinkhorn_risk(A, B, 1),
+            lambda: [reference.gaussian_matrix(A, C, e) for C, e in [(B, 1), (A, 1), (B, 0)]],
+        ),
+        ("stack_samples", lambda: stack_samples(X, Y), lambda: rng.permutation(np.r_[X, Y])),
+        (
+            "datasets.make_cube",
+            lambda: datasets.make_cube("exp", n, d, n_test=n),
+            lambda: np.exp(rng.random((3 * n, d))),
+        ),
+    ]:
+        yield name, call, "NumPy", formula
+
+    search = sk.TransportMapCV(cv=3)
+    emd, linear = functools.partial(pot_distance, X, Y, a, b), ot.da.LinearTransport()
+    yield "wasserstein2", lambda: metrics.wasserstein2(X, Y), "POT emd2", emd
+    yield "score", lambda: model.score(X, Y), "POT emd2", emd
+    yield "w2_scorer", lambda: metrics.w2_scorer(model, Z, domain), "POT emd2", emd
+    yield (
+        "TransportMapCV.fit, 73 fits and scores",
+        lambda: search.fit(X, Y),
+        "one POT fit and score",
+        lambda: (sinkhorn(), emd()),
+    )
+    yield (
+        "GaussianMap.fit_transform",
+        lambda: sk.GaussianMap().fit_transform(X, Y),
+        "POT LinearTransport",
+        lambda: linear.fit_transform(Xs=X, Xt=Y),
+    )
+    yield (
+        "UnitBallScaler.fit_transform",
+        lambda: UnitBallScaler().fit_transform(Z),
+        "StandardScaler",
+        lambda: StandardScaler().fit_transform(Z),
+    )
+    yield (
+        "pickle and load",
+        lambda: pickle.loads(pickle.dumps(debiased)),
+        "a new fit",
+        lambda: debiased.fit(X, Y),
+    )
+    yield (
+        "TransportMapDisplay",
+        lambda: drawn(plot.TransportMapDisplay.from_estimator(model, X, Y)),
+        "a scatter plot",
+        scatter,
+    )
+    yield (
+        "EpsilonCurveDisplay",
+        lambda: drawn(plot.EpsilonCurveDisplay.from_estimator(search)),
+        "a scatter plot",
+        scatter,
+    )
+
+
+def features():
+    for at_each_size in zip(*(jobs(*size) for size in SIZES), strict=True):
+        row = {"job": at_each_size[0][0], "baseline": at_each_size[0][2]}
+        for size, (_, ours, _, baseline) in zip(("small", "large"), at_each_size, strict=True):
+            if size == "small":  # compile
+                ours(), baseline()
+            our_time, their_time = medians(ours, baseline, rounds=1)
+            row |= {size: duration(our_time), f"lead, {size}": times(their_time / our_time)}
+        yield row
+
+
+if __name__ == "__main__":
+    run_parts(__doc__, [features])

@@ -1,0 +1,185 @@
+"""Keep only the pairs that carry mass, where they are few, and sweep those while the bias drifts.
+
+A pair was dropped because its term was below 2^floorⱼ of its row's largest. Since then column j's
+terms have grown by a known factor, which bounds what the dropped pairs can hold now.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..._jit import jit, jit_sums
+from ..._threads import run_shares
+from ..._typing import Array
+from ..protocol import WORST_OVER_MEAN, Logits
+from .kernels import row_mass, whole_rows
+from .layout import LOG2_E, Columns, Rows
+from .simd import exp2, first_lane, fma, lanes_at_least, largest, load, load_two, maximum, store
+
+MOST_PAIRS_KEPT = 2**24
+_FEWEST_PAIRS = 2e5
+# A kept pair costs about five times as much as a pair of a dense sweep.
+_DENSEST = 0.2
+# Pairs are kept this far below the floor, in natural logarithms, to leave room for drift.
+_MARGIN = 4.0
+_PROBE_ROWS = 24
+
+
+class TruncatedKernel:
+    """Each row's heavy terms at one bias, in one pair of arrays for each worker."""
+
+    def __init__(self, rows: Rows, columns: Columns, blocks: list[Array]) -> None:
+        self._rows, self._columns, self._blocks = rows, columns, blocks
+        pairs = len(rows.points) * columns.count
+        self._room = int(min(1.5 * _DENSEST * pairs, MOST_PAIRS_KEPT))
+        self._pays = pairs >= _FEWEST_PAIRS and not rows.skips
+        self._arenas: list[tuple[Array, Array]] = []
+        self._logits: Logits | None = None
+
+    def choose(self, x: Array, logits: Logits) -> bool:
+        """Pick the pairs for these logits, and tell whether they were few enough."""
+        self._logits, rows, columns = None, self._rows, self._columns
+        if not self._pays or logits.floor is None:
+            return False
+        if not self._arenas:
+            # A worker needs room for one row more than it keeps.
+            size = self._room // len(rows.shares) + columns.table[:, 0].size + 64
+            self._arenas = [
+                (np.empty(size, np.uint32), np.empty(size, logits.dtype)) for _ in rows.shares
+            ]
+            self._spans, self._tops = np.empty((len(x), 2), np.intp), np.empty(len(x))
+        columns.set_bias(logits.bias, logits.floor - _MARGIN)
+
+        def keep(x: Array, tiles: Array, worker: int, end: int) -> int:
+            room = self._blocks[worker], *self._arenas[worker], self._spans, self._tops
+            return int(_keep(x, tiles, columns.table, columns.chunk, *room, end))
+
+        some = np.ascontiguousarray(x[:: max(1, len(x) // _PROBE_ROWS)])
+        expected = keep(some, np.array([[0, len(some)]]), 0, 0) * len(x) / len(some)
+        if not 0 < expected < self._room / 1.5:
+            return False
+        # Where pairs are few, a wider margin is cheap. Each unit adds at most about a third.
+        floor = logits.floor - _MARGIN - min(10.0, max(0.0, 3 * math.log(self._room / 8 / expected)))
+        columns.set_bias(logits.bias, floor)
+        ends = [0] * len(rows.shares)
+
+        def share(worker: int) -> Iterator[None]:
+            for tiles in rows.shares[worker]:
+                if min(ends) >= 0:
+                    ends[worker] = keep(x, tiles, worker, ends[worker])
+                    yield
+
+        run_shares(share, len(ends))
+        if min(ends) < 0:  # the probe missed the crowded rows, and would again
+            self._pays = False
+            return False
+        self._logits = logits._replace(bias=logits.bias.copy())
+        self._limits = np.exp(floor)
+        return True
+
+    def sweep(
+        self, logits: Logits, log_mass: Array, damping: float, sums: Array
+    ) -> tuple[Array, Array] | None:
+        """Fill the column sums and return `lse` and `lost`, unless too much may be lost."""
+        held, shares = self._logits, self._rows.shares
+        if held is None or logits.floor is None or held.scale != logits.scale:
+            return None
+        drift = logits.bias - held.bias
+        top = drift.max()
+        scaling = np.exp(np.maximum(drift - top, -300.0))
+        inverses, lse = np.empty(len(log_mass)), self._tops + top * LOG2_E
+        pairs = np.zeros((*sums.shape[::2], 2))
+
+        def share(worker: int) -> Iterator[None]:
+            kept = *self._arenas[worker], self._spans
+            for tiles in shares[worker]:
+                _sweep(*kept, tiles, scaling, log_mass, damping, lse, inverses, pairs[worker])
+                yield
+
+        run_shares(share, len(shares))
+        # No dropped pair has a probability above boundsⱼ·inversesᵢ.
+        bounds, allowed, typical = self._limits * scaling, np.exp(logits.floor), inverses.mean()
+        if (
+            max(typical, inverses.max() / WORST_OVER_MEAN) * bounds.sum() > allowed.sum()
+            or (typical * bounds > WORST_OVER_MEAN * allowed).any()
+        ):
+            return None
+        if sums.size:
+            sums[:, 0], sums[:, 1] = pairs[..., 0] * scaling, pairs[..., 1] * scaling**2
+        return lse / LOG2_E, inverses * bounds.sum()
+
+
+@jit
+def _keep(
+    x: Array,
+    tiles: Array,
+    table: Array,
+    chunk: int,
+    block: Array,
+    columns: Array,
+    terms: Array,
+    spans: Array,
+    tops: Array,
+    end: int,
+) -> int:
+    """Append each row's terms that reach the floor. Return the new end, or −1 if out of room."""
+    packs, _, lanes = table.shape
+    height, floor_field, group = len(block) - 2, x.shape[1] + 1, 64 // lanes
+    for t in range(len(tiles)):
+        for start in range(tiles[t, 0], tiles[t, 1], height):
+            rows = min(height, tiles[t, 1] - start)
+            whole_rows(x, start, rows, table, chunk, block)
+            for r in range(rows):
+                if end + (packs + 1) * lanes > len(terms):
+                    return -1
+                highest = load(block, (r, 0, 0))
+                for p in range(packs):
+                    highest = maximum(highest, load(block, (r, p, 0)))
+                top, row, first = largest(highest), block[r].ravel(), end
+                place = np.uint64(end)
+                for head in range(0, packs, group):  # 64 columns to a branch
+                    found = 0
+                    for p in range(head, min(packs, head + group)):
+                        floor = load(table, (p, floor_field, 0))
+                        found |= lanes_at_least(load(block, (r, p, 0)) - top, floor) << (p - head) * lanes
+                    while found:
+                        column = np.uint64(head * lanes + first_lane(found))
+                        found &= found - 1
+                        columns[place], terms[place] = column, row[column]
+                        place += np.uint64(1)
+                end = int(np.intp(place))
+                for k in range(first, end, lanes):
+                    store(terms, (k,), exp2(load(terms, (k,)) - top))
+                spans[start + r, 0], spans[start + r, 1], tops[start + r] = first, end, top
+    return end
+
+
+@jit_sums
+def _sweep(
+    columns: Array,
+    terms: Array,
+    spans: Array,
+    tiles: Array,
+    scaling: Array,
+    log_mass: Array,
+    damping: float,
+    lse: Array,
+    inverses: Array,
+    sums: Array,
+) -> None:
+    """Sweep the kept terms, with their columns scaled. The caller scales the column sums."""
+    weights = np.zeros((2, 2))
+    for t in range(len(tiles)):
+        for i in range(tiles[t, 0], tiles[t, 1]):
+            own_columns, own_terms = columns[spans[i, 0] : spans[i, 1]], terms[spans[i, 0] : spans[i, 1]]
+            total = 0.0
+            for k in range(len(own_terms)):
+                total += own_terms[k] * scaling[own_columns[k]]
+            lse[i] += math.log2(total)
+            inverse = inverses[i] = 1.0 / total
+            weights[0, 0] = weights[1, 1] = row_mass(log_mass[i], damping, lse[i])
+            for_mass, for_overlap = load_two(weights, (0, 0)), load_two(weights, (1, 0))
+            for k in range(len(own_terms) if sums.size else 0):
+                p, at = own_terms[k] * inverse, (own_columns[k], 0)
+                store(sums, at, fma(p, fma(p, for_overlap, for_mass), load_two(sums, at)))
