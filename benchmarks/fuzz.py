@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skentropicmap import EntropicMap, SinkhornMap
+from skentropicmap._backends.cpu import truncated
 from tests.hard_problems import promise_errors, random_case
 
 
@@ -17,7 +18,12 @@ def main():
     parser.add_argument("--first-seed", type=int, default=10_000)
     parser.add_argument("--largest", type=int, default=150, help="the most rows in a sample")
     parser.add_argument("--backend", default="numba")
+    parser.add_argument(
+        "--truncate", action="store_true", help="truncate the kernel also in small problems"
+    )
     options = parser.parse_args()
+    if options.truncate:
+        truncated._FEWEST_PAIRS = 0
 
     outcomes, worst = collections.Counter(), np.zeros(3)
     for seed in range(options.first_seed, options.first_seed + options.count):

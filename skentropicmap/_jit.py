@@ -1,14 +1,21 @@
 """The ways in which this package compiles a function."""
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
+
+# Numba's disk cache watches only a function's own file, and the kernels inline each other's code.
+_BACKEND_FILES = sorted(Path(__file__).parent.glob("_backends/**/*.py"))
+_SOURCE_STAMP = zlib.crc32(b"".join(path.read_bytes() for path in _BACKEND_FILES))
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
     """Compile a function that releases the GIL, cached on disk where that is allowed."""
     options.update(nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+    function.__qualname__ += f"_{_SOURCE_STAMP:x}"  # the cache's files take this name
     try:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:  # Numba found no folder that it may write to.

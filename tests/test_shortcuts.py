@@ -49,11 +49,13 @@ def test_skipping_loses_no_more_than_it_reports(rng, monkeypatch, shape, branche
 
 @pytest.mark.parametrize("tol", [1e-2, 1e-3, 1e-6])
 @pytest.mark.parametrize("shape", SHAPES)
-def test_marginal_error_bounds_the_full_problem(rng, shape, tol):
-    X, Y = shape(rng, 2400, 2), shape(rng, 2100, 2)
+@pytest.mark.parametrize(("n", "m", "d"), [(2400, 2100, 2), (600, 500, 7)])
+def test_marginal_error_bounds_the_full_problem(rng, shape, tol, n, m, d):
+    X, Y = shape(rng, n, d), shape(rng, m, d)
     model = EntropicMap(0.01, relative=True, tol=tol).fit(X, Y)
     f, g = model.source_potential_, model.target_potential_
-    assert reference.marginal_error(X, Y, f, g, model.epsilon_) <= model.marginal_error_ <= tol
+    error = reference.marginal_error(X, Y, f, g, model.epsilon_)
+    assert error - 1e-12 <= model.marginal_error_ <= tol  # the referee rounds an outlier's cost
 
 
 @pytest.mark.parametrize("tol", [1e-3, 1e-4, 1e-5])
@@ -74,6 +76,36 @@ def test_cache_follows_a_drifting_bias(rng, drift):
         check_sweep(pairs, Logits(5.0, bias, np.float32), z, log_mass, 0.02, 3e-4)
         change = drift * rng.normal(size=700) - drift
         bias, z = bias + change, z + change
+
+
+@pytest.mark.parametrize(("dtype", "tol"), [(np.float32, 3e-4), (np.float64, 1e-10)])
+@pytest.mark.parametrize("change", ["none", "noise", "a light column rises", "a column falls"])
+def test_truncation_loses_no_more_than_it_reports(rng, dtype, tol, change):
+    x, y, bias, z = problem(rng, 600, 700, 6, scale=8.0)
+    floor = np.log(np.r_[1e-15, np.full(699, 1e-2 / 700)])
+    pairs, log_mass = NumbaBackend().bind(x, y), np.full(600, -np.log(600))
+    drift = {
+        "none": 0.0,
+        "noise": 2 * rng.normal(size=700),
+        "a light column rises": 12.0 * (np.arange(700) == 0),
+        "a column falls": -15.0 * (np.arange(700) == z[0].argmax()),
+    }[change]
+    for step in range(4):
+        sweep = pairs.sweep(Logits(8.0, bias + step * drift, dtype, floor), log_mass, 0.0)
+        lost = -np.expm1(sweep.lse - reference.logsumexp(z + step * drift, 1))
+        assert sweep.lost.min() > 0, "nothing was truncated"
+        assert (np.abs(lost) <= sweep.lost + tol).all()
+        assert sweep.lost.mean() <= 1e-2
+        mass = reference.softmax(z + step * drift).mean(axis=0)
+        assert np.abs(sweep.mass - mass).sum() <= 2 * sweep.lost.mean() + tol
+        assert mass[0] - sweep.mass[0] <= 100 * 1e-15 + tol * mass[0]
+
+
+def test_truncation_gives_way_where_its_probe_misses_the_crowded_rows(rng):
+    x, y, bias, _ = problem(rng, 640, 700, 6, scale=0.0)
+    x[::40] *= 1e3  # the rows that it looks at
+    logits = Logits(1.0, bias, np.float64, np.full(700, np.log(1e-3 / 700)))
+    check_sweep(NumbaBackend().bind(x, y), logits, x @ y.T + bias, np.zeros(640), 0.0, 1e-10)
 
 
 @pytest.mark.parametrize(("dtype", "tol"), [(np.float32, 1e-5), (np.float64, 1e-12)])

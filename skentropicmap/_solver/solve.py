@@ -20,7 +20,7 @@ Report = Callable[[float], None]
 
 # Each stage divides ε by this.
 _COOLING = 4.0
-_POINTS_PER_CENTROID = 6
+_POINTS_PER_CENTROID = 8
 
 
 class Solution(NamedTuple):
@@ -106,8 +106,8 @@ def _cold_start(problem: Problem, backend: Backend) -> Start:
     if smaller >= (1500 if d <= 4 else 5000 + 200 * d):
         return _start_from_centroids(problem, backend)
     farthest = math.sqrt(squared_norms(source).max() * squared_norms(target).max())
-    # Start where typical logits are about 20, and no outlier's is above 200.
-    scale = _warmer(problem, min(20 * math.sqrt(d), 200 / max(farthest, 1e-100)))
+    # Start where typical logits are about 30, and no outlier's is above 400.
+    scale = _warmer(problem, min(30 * math.sqrt(d), 400 / max(farthest, 1e-100)))
     return Start(scale, gaussian_start(problem.at(scale)))
 
 

@@ -16,6 +16,8 @@ from ..._jit import jit, jit_helper
 from ..._typing import Array
 from ..protocol import HEAVIEST_LOG_MASS
 from .simd import (
+    PACK_BYTES,
+    STRIP_BYTES,
     count_lanes,
     exp2,
     filled,
@@ -25,6 +27,7 @@ from .simd import (
     largest,
     load,
     load_half,
+    load_strip,
     maximum,
     only_below,
     store,
@@ -45,21 +48,24 @@ def _logits(
 ) -> None:
     """Write the logits of four rows against some packs to out[r:r + 4, first − shift:]."""
     n, d = x.shape
+    width = STRIP_BYTES // x.itemsize
     # Rows past the end repeat the last one.
     x0, x1 = x[min(row, n - 1)], x[min(row + 1, n - 1)]
     x2, x3 = x[min(row + 2, n - 1)], x[min(row + 3, n - 1)]
     for p in range(first, last):
-        z0 = z1 = z2 = z3 = load(table, (p, d, 0))
-        for k in range(d):
-            y = load(table, (p, k, 0))
-            z0 = fma(x0[k], y, z0)
-            z1 = fma(x1[k], y, z1)
-            z2 = fma(x2[k], y, z2)
-            z3 = fma(x3[k], y, z3)
-        store(out, (r, p - shift, 0), z0)
-        store(out, (r + 1, p - shift, 0), z1)
-        store(out, (r + 2, p - shift, 0), z2)
-        store(out, (r + 3, p - shift, 0), z3)
+        for strip in range(PACK_BYTES // STRIP_BYTES):
+            lane = strip * width
+            z0 = z1 = z2 = z3 = load_strip(table, (p, d, lane))
+            for k in range(d):
+                y = load_strip(table, (p, k, lane))
+                z0 = fma(x0[k], y, z0)
+                z1 = fma(x1[k], y, z1)
+                z2 = fma(x2[k], y, z2)
+                z3 = fma(x3[k], y, z3)
+            store(out, (r, p - shift, lane), z0)
+            store(out, (r + 1, p - shift, lane), z1)
+            store(out, (r + 2, p - shift, lane), z2)
+            store(out, (r + 3, p - shift, lane), z3)
 
 
 @jit_helper
@@ -331,12 +337,13 @@ def _add_products(
     block: Array, table: Array, first: int, last: int, field: int, out: Array, r: int
 ) -> None:
     """Add the products of the block's four rows with the fields from `field` on to out[r:]."""
-    half, width = table.shape[2] // 2, out.shape[1]
+    half, width = STRIP_BYTES // 2 // table.itemsize, out.shape[1]
     for k in range(0, width, 2):
         left, right = field + k, min(field + k + 1, table.shape[1] - 1)
         a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = filled(load_half(block, (0, 0, 0)), 0.0)
         for p in range(first, last):
-            for lane in (0 * half, half):
+            for part in range(2 * PACK_BYTES // STRIP_BYTES):
+                lane = part * half
                 u, v = load_half(table, (p, left, lane)), load_half(table, (p, right, lane))
                 terms = load_half(block, (0, p - first, lane))
                 a0, b0 = fma(terms, u, a0), fma(terms, v, b0)

@@ -2,8 +2,6 @@
 
 LLVM vectorises neither `exp` nor a register-blocked product on its own. These intrinsics
 emit portable LLVM vector operations, which it lowers to AVX-512, AVX2 or NEON.
-
-Numba's disk cache doesn't watch this file: after a change, touch the files that use it.
 """
 
 import operator
@@ -19,15 +17,16 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 
-def _pack_bytes() -> int:
-    """Size a pack so that four accumulators and one operand fit in the registers."""
+def _has_avx512() -> bool:
     features = getattr(numba.config, "CPU_FEATURES", None)
     if features is None:
         features = llvmlite.binding.get_host_cpu_features().flatten()
-    return 256 if "+avx512f" in features else 64
+    return "+avx512f" in features
 
 
-PACK_BYTES = _pack_bytes()
+# A pack is four registers, so that the long chains of `exp2` overlap. A strip is as much of one
+# as leaves room for four accumulators and an operand.
+PACK_BYTES, STRIP_BYTES = (256, 256) if _has_avx512() else (128, 64)
 
 # exp2 goes no lower, by float width. This keeps its products clear of denormals.
 LOWEST_POWER = {32: -80.0, 64: -900.0}
@@ -105,9 +104,15 @@ def load(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_strip(_: Any, array: Any, index: Any) -> Any:
+    """Read a strip, for loops with four accumulators."""
+    return _load(array, index, STRIP_BYTES)
+
+
+@intrinsic
 def load_half(_: Any, array: Any, index: Any) -> Any:
-    """Read half a pack, for loops with eight accumulators."""
-    return _load(array, index, PACK_BYTES // 2)
+    """Read half a strip, for loops with eight accumulators."""
+    return _load(array, index, STRIP_BYTES // 2)
 
 
 @intrinsic

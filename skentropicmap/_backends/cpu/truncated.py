@@ -23,7 +23,7 @@ _FEWEST_PAIRS = 2e5
 _DENSEST = 0.2
 # Pairs are kept this far below the floor, in natural logarithms, to leave room for drift.
 _MARGIN = 4.0
-_PROBE_ROWS = 24
+_PROBE_ROWS = 16
 
 
 class TruncatedKernel:
@@ -59,8 +59,9 @@ class TruncatedKernel:
         expected = keep(some, np.array([[0, len(some)]]), 0, 0) * len(x) / len(some)
         if not 0 < expected < self._room / 1.5:
             return False
-        # Where pairs are few, a wider margin is cheap. Each unit adds at most about a third.
-        floor = logits.floor - _MARGIN - min(10.0, max(0.0, 3 * math.log(self._room / 8 / expected)))
+        # Where pairs are few, a wider margin is cheap. Each unit adds about a fifth more.
+        wider = min(14.0, max(0.0, 5 * math.log(self._room / 8 / expected)))
+        floor = logits.floor - _MARGIN - wider
         columns.set_bias(logits.bias, floor)
         ends = [0] * len(rows.shares)
 
@@ -142,7 +143,10 @@ def _keep(
                     found = 0
                     for p in range(head, min(packs, head + group)):
                         floor = load(table, (p, floor_field, 0))
-                        found |= lanes_at_least(load(block, (r, p, 0)) - top, floor) << (p - head) * lanes
+                        found |= (
+                            lanes_at_least(load(block, (r, p, 0)) - top, floor)
+                            << (p - head) * lanes
+                        )
                     while found:
                         column = np.uint64(head * lanes + first_lane(found))
                         found &= found - 1
@@ -172,7 +176,10 @@ def _sweep(
     weights = np.zeros((2, 2))
     for t in range(len(tiles)):
         for i in range(tiles[t, 0], tiles[t, 1]):
-            own_columns, own_terms = columns[spans[i, 0] : spans[i, 1]], terms[spans[i, 0] : spans[i, 1]]
+            own_columns, own_terms = (
+                columns[spans[i, 0] : spans[i, 1]],
+                terms[spans[i, 0] : spans[i, 1]],
+            )
             total = 0.0
             for k in range(len(own_terms)):
                 total += own_terms[k] * scaling[own_columns[k]]
