@@ -37,7 +37,7 @@ def keops_pass(n, rows=2000):
 
 def large_fits():
     for n in (250_000, 1_000_000):
-        one_pass, _ = in_fresh_process(keops_pass, n)
+        one_pass = keops_pass(n)
         for name, make in LARGE.items():
             (seconds, sweeps), peak = in_fresh_process(fit_time, make, n, 0.01)
             yield {

@@ -65,7 +65,7 @@ def split_folds(samples: Samples, cv: Any, random_state: Any) -> list[Fold]:
 class Yardstick:
     """A fold's held-out rows, and the squared distances that put a map's score in context."""
 
-    def __init__(self, fold: Fold) -> None:
+    def __init__(self, fold: Fold, halves: bool) -> None:
         self._source, self._target = fold.test.measures()
         _, point_of_row = Measure.from_rows(fold.test.source, fold.test.source_weight)
         self.points = fold.test.source[np.unique(point_of_row, return_index=True)[1]]
@@ -77,8 +77,10 @@ class Yardstick:
         _, seen = fold.train.measures()
         chosen = seen.shuffled(1)[: len(self.points)]
         self.floor = squared_wasserstein(seen.part(chosen), self._target)
-        half_target = self._target.part(self._target.shuffled(2)[::2])
-        self.half_floor = squared_wasserstein(seen.part(chosen[::2]), half_target)
+        self.half_floor = 0.0
+        if halves:
+            half_target = self._target.part(self._target.shuffled(2)[::2])
+            self.half_floor = squared_wasserstein(seen.part(chosen[::2]), half_target)
 
     def distance(self, images: Array) -> float:
         """Return W₂² from the images of `points` to the held-out target."""

@@ -264,7 +264,7 @@ class TransportMapCV(CoupledMap):
     def _score_fold(
         self, fold: Fold, kinds: list[SolvedMap], path: Array, advance: Callable[[int], Any]
     ) -> _FoldScores:
-        yardstick, test = Yardstick(fold), fold.test
+        yardstick, test = Yardstick(fold, halves=len(kinds) > 1), fold.test
         weights = {"sample_weight": test.source_weight, "target_weight": test.target_weight}
         weights = {name: weight for name, weight in weights.items() if weight is not None}
         scores, scatter = np.zeros((2, len(kinds), len(path)))

@@ -5,7 +5,8 @@ from functools import cached_property
 import numpy as np
 
 from .._linalg import dot
-from .._solver import Problem, Start
+from .._measure import Measure
+from .._solver import COOLING, Problem, Start
 from .._solver.problem import own_cost
 from .._typing import Array
 from .conditional import Conditional
@@ -76,15 +77,26 @@ class Coupling:
 
     def guess_for(self, problem: Problem) -> Start:
         """Extend the target's potential to another problem's points, as a warm start."""
-        measure = problem.target.measure
-        if np.array_equal(measure.unit, self.target.measure.unit):
-            u = self.u
-        else:
+        old, u, measure = self.problem, self.u, problem.target.measure
+        same_target = _same(old.target.measure, measure)
+        if not same_target:
             # Only the shape of each sample carries over: offsets and spreads are the problem's.
             lse = self.backward.conditional.log_sum(measure.unit)
-            u = problem.at(self.problem.scale).best_response(lse)
-        scale = min(problem.scale, self.problem.scale)
-        return Start(scale, u * (scale / self.problem.scale))
+            u = problem.at(old.scale).best_response(lse)
+        trusted = (
+            same_target
+            and _same(old.source.measure, problem.source.measure)
+            and old.balanced
+            and problem.balanced
+            and problem.scale >= old.scale
+        )
+        # A solution of the same problem stands for one stage of the annealing.
+        scale = min(problem.scale, old.scale * (COOLING if trusted else 1.0))
+        return Start(scale, u * (scale / old.scale), trusted)
+
+
+def _same(first: Measure, second: Measure) -> bool:
+    return np.array_equal(first.unit, second.unit) and np.array_equal(first.weights, second.weights)
 
 
 def _response(direction: Direction, toward: Problem, rows: Array) -> Array:

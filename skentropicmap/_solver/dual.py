@@ -30,6 +30,7 @@ class Point(NamedTuple):
     step: Array
     """Sinkhorn's step: the logarithm of the ratio of those masses."""
     preconditioner: Array
+    wanted: Array
     residual: float
     """The L1 norm of the gradient."""
     lost: float
@@ -104,6 +105,7 @@ class Dual:
             gradient=gradient,
             step=step,
             preconditioner=preconditioner,
+            wanted=wanted,
             residual=residual,
             lost=lost,
             rounding=rounding_allowance(magnitude, source.measure.unit.shape[1], dtype),

@@ -4,10 +4,13 @@ A point can lose all its mass, down to underflow, and still be asked for its ima
 log-domain updates put such points right, and each contracts the error by ρ/(ρ + ε).
 """
 
+import functools
+
 import numpy as np
 
 from .._backends.protocol import Backend, Logits
 from .._linalg import dot
+from .._typing import Array
 from .dual import Dual, Point
 from .goals import Tolerance
 
@@ -18,15 +21,25 @@ def settle(
     """Update all columns until none moves. Also tell whether that happened in time."""
     problem, dtype = dual.problem, point.dtype
     source, target = problem.source.measure, problem.target.measure
-    transposed, log_weights = backend.bind(target.unit, source.unit), np.log(source.weights)
+    transposed = functools.cache(lambda: backend.bind(target.unit, source.unit))
     skip_below, largest_move = goal.tol / 4, max(2e-4, 20 * goal.tol)
-    while True:
-        u, v = point.u + point.shift, problem.reversed().best_response(point.lse + point.shift)
+
+    def in_the_log_domain(point: Point) -> Array:
+        v, log_weights = (
+            problem.reversed().best_response(point.lse + point.shift),
+            np.log(source.weights),
+        )
         offset = dot(source.weights, v)  # float32 needs a small bias
         logits = Logits(
             problem.scale, log_weights + (v - offset), dtype, log_weights + np.log(skip_below)
         )
-        response = problem.best_response(transposed.log_sums(logits)[0] + offset)
+        return problem.best_response(transposed().log_sums(logits)[0] + offset)
+
+    while True:
+        u = point.u + point.shift
+        # A sweep's own column masses serve while none is near underflow.
+        measured = point.wanted.min() > 1e-12 and np.abs(point.step).max() < 1.0
+        response = u + point.step if measured else in_the_log_domain(point)
         if (np.abs(response - u) <= largest_move + 1e-14 * np.abs(u)).all() and goal.met(point):
             return point, True
         if dual.sweeps >= max_sweeps:

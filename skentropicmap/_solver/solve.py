@@ -19,7 +19,7 @@ from .start import centroids, gaussian_start
 Report = Callable[[float], None]
 
 # Each stage divides ε by this.
-_COOLING = 4.0
+COOLING = 4.0
 _POINTS_PER_CENTROID = 8
 
 
@@ -38,6 +38,8 @@ class Start(NamedTuple):
 
     scale: float
     u: Array
+    trusted: bool = False
+    """Whether it comes from the same problem at a nearby ε, and so needs no check."""
 
 
 def silent(error: float) -> None:
@@ -56,7 +58,7 @@ def solve(
     goal = Promise(problem) if tol is None else Tolerance(tol)
     pairs = backend.bind(problem.source.measure.unit, problem.target.measure.unit)
     spent = 0
-    if guess is not None and max_sweeps > 1:
+    if guess is not None and not guess.trusted and max_sweeps > 1:
         # From a poor guess the climb is far longer than from the cold start.
         dual = Dual(problem.at(guess.scale), pairs)
         point, spent = dual.evaluate(guess.u, first_precision(problem), 1e-3), dual.sweeps
@@ -85,13 +87,13 @@ def _anneal(
     problem: Problem, pairs: Pairs, goal: Tolerance, max_sweeps: int, start: Start, report: Report
 ) -> tuple[Point, int]:
     """Solve loosely at each ε from the start's down, and then to the goal."""
-    (scale, u), sweeps = start, 0
+    scale, u, sweeps = start.scale, start.u, 0
     dtype = first_precision(problem)
-    while _COOLING * scale <= 2 * problem.scale and sweeps < max_sweeps - 2:
+    while COOLING * scale <= 2 * problem.scale and sweeps < max_sweeps - 2:
         dual, stage = Dual(problem.at(scale), pairs), goal.stage()
         point = Ascent(dual, stage, max_sweeps - sweeps - 2, dtype, lambda _: report(2.0)).run(u)
         sweeps, dtype = sweeps + dual.sweeps, point.dtype
-        u, scale = _COOLING * (point.u + point.step), _COOLING * scale
+        u, scale = COOLING * (point.u + point.step), COOLING * scale
         if not stage.met(point):
             break
     dual = Dual(problem, pairs)
@@ -131,4 +133,4 @@ def _warmer(problem: Problem, limit: float) -> float:
     """Return the first scale within a limit, going up in ε from the problem's."""
     if problem.sharpness <= limit:
         return problem.scale
-    return float(problem.scale / _COOLING ** math.ceil(math.log(problem.scale / limit, _COOLING)))
+    return float(problem.scale / COOLING ** math.ceil(math.log(problem.scale / limit, COOLING)))

@@ -4,6 +4,8 @@ Its equation is u + lse(u) = 0. The Jacobian I + P has eigenvalues between 1 and
 fixed-point iteration converges in a few sweeps at any ε, and needs no annealing.
 """
 
+import math
+
 import numpy as np
 
 from .._backends.protocol import Backend, Logits
@@ -26,15 +28,18 @@ def solve_symmetric(
     """Solve to a marginal error of `tol`, or to the accuracy promise if that is None."""
     points, weights, log_weights = measure.unit, measure.weights, np.log(measure.weights)
     own_logit = scale * squared_norms(points)
-    gentle = own_logit.max() < 30
     problem = Problem(Side(measure), Side(measure), scale)
-    u = gaussian_start(problem) if gentle else -own_logit / 2
+    # The Gaussian guess, with its constant ¼·log det(I + AC/ε), kept between the values for a
+    # point that shares its mass with all others and with none.
+    d = measure.effective_dimension
+    guess = gaussian_start(problem) + d / 4 * math.log(0.5 + math.hypot(0.5, scale / d))
+    u = np.minimum(np.maximum(guess, -own_logit / 2), -(own_logit + log_weights) / 2)
     rounding = rounding_allowance(own_logit.max() - log_weights.min(), points.shape[1], np.float32)
     dtype = first_precision(problem) if rounding < (tol or 5e-4) else np.float64
     floor = log_weights + np.log(1e-5 if tol is None else tol / 8)
     pairs = backend.bind(points, points)
 
-    coupling, previous = 1.0, None
+    coupling, previous = 0.4, None
     for sweeps in range(1, max_sweeps + 1):
         bias = log_weights + u
         lse, lost = pairs.log_sums(Logits(scale, bias, dtype, floor))
@@ -51,9 +56,8 @@ def solve_symmetric(
             rest = dot(weights, (1.0 - diagonal) * step * step)
             felt = dot(weights, step * (fall - (1.0 + diagonal) * step))
             coupling = min(0.6, max(0.2, felt / rest)) if rest > 0 else 0.5
-        elif gentle:
-            coupling = 0.3
-        step = excess / (1.0 + diagonal + coupling * (1.0 - diagonal))
+        level = dot(weights, excess)  # a constant's eigenvalue is exactly 2
+        step = level / 2 + (excess - level) / (1.0 + diagonal + coupling * (1.0 - diagonal))
 
         # An error in u moves the map by at most its size in spreads, and a step halves it.
         # Where float64's rounding is larger, ε is so small that no point shares its mass.
