@@ -27,7 +27,7 @@ def pot_map(model, Y):
     transport.fit(Xs=Y[:2], Xt=Y[:2])
     g = model.target_potential_
     transport.xt_, transport.log_ = Y, {"log_v": ((g - g.mean()) / model.epsilon_).astype(Y.dtype)}
-    return lambda rows: transport.transform(Xs=rows)
+    return np.errstate(all="ignore")(transport.transform)  # it overflows on some rows
 
 
 def ott_map(model, X, Y, rows_at_once=1000):

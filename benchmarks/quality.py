@@ -4,7 +4,6 @@ Each figure is the risk of the entropic map at OTT's default ε over the risk of
 higher is better. It downloads the CITE-seq cells.
 """
 
-import argparse
 import collections
 
 import numpy as np
@@ -15,6 +14,7 @@ from sklearn.base import clone
 from skentropicmap import EntropicMap, GaussianMap, SinkhornMap, TransportMapCV
 
 from .known_maps import SIZES, cases
+from .measuring import command_line, report
 
 AUTOMATIC = {
     "EntropicMap()": EntropicMap(relative=True),
@@ -80,37 +80,25 @@ def measure(case, peers):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--half", choices=SIZES, default="held-out")
-    parser.add_argument("--no-peers", action="store_true")
-    options = parser.parse_args()
+def table(half, peers):
+    gains, regrets = collections.defaultdict(list), collections.defaultdict(list)
+    families = []
+    for case in cases(half):
+        families.append(case.family)
+        for totals, found in zip((gains, regrets), measure(case, peers), strict=True):
+            for name, value in found.items():
+                totals[name].append(value)
 
-    gains, regrets = (
-        collections.defaultdict(lambda: collections.defaultdict(list)),
-        collections.defaultdict(list),
-    )
-    for case in cases(options.half):
-        case_gains, case_regrets = measure(case, not options.no_peers)
-        for name, gain in case_gains.items():
-            gains[name][case.family].append(gain)
-        for name, regret in case_regrets.items():
-            regrets[name].append(regret)
-
-    print(
-        "method",
-        *gains["GaussianMap()"],
-        "all",
-        "worst",
-        "risk over the best in hindsight",
-        sep=", ",
-    )
-    for name, by_family in gains.items():
-        everything = np.concatenate(list(by_family.values()))
-        figures = [*map(gmean, by_family.values()), gmean(everything), everything.min()]
-        figures += [gmean(regrets[name])] if name in regrets else []
-        print(name, *(f"{figure:.2f}" for figure in figures), sep=", ")
+    for name, values in gains.items():
+        row = {key: gmean(np.compress(np.equal(families, key), values)) for key in families}
+        row |= {"all": gmean(values), "worst": min(values)}
+        row = {"method": name} | {key: f"{value:.2f}" for key, value in row.items()}
+        yield row | {"over the best": f"{gmean(regrets[name]):.2f}" if name in regrets else ""}
 
 
 if __name__ == "__main__":
-    main()
+    parser = command_line(__doc__)
+    parser.add_argument("--half", choices=SIZES, default="held-out")
+    parser.add_argument("--no-peers", action="store_true")
+    options = parser.parse_args()
+    report("quality", table(options.half, not options.no_peers), options.save)

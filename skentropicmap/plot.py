@@ -135,6 +135,7 @@ class TransportMapDisplay:
         chosen = check_random_state(random_state).permutation(len(self.source))[:max_arrows]
         start, end = self.source[chosen], self.mapped[chosen]
         style = {"angles": "xy", "scale_units": "xy", "scale": 1, "width": 0.003, "alpha": 0.7}
+        style |= {"headwidth": 6, "headlength": 8, "headaxislength": 7}
         self.arrows_ = ax.quiver(*start.T, *(end - start).T, color="0.2", **style)
         ax.set_xlabel(self.axis_labels[0], parse_math=False, usetex=False)
         ax.set_ylabel(self.axis_labels[1], parse_math=False, usetex=False)

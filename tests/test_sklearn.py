@@ -228,7 +228,8 @@ def test_transformed_map_works_in_input_units(pair, weights):
     model = TransformedMap(StandardScaler(copy=False), EntropicMap(0.1, tol=1e-10)).fit(X, Y, a, b)
     assert_allclose(model.transform(X), expected, rtol=1e-6)
     assert_allclose(model.inverse_transform(Y), scaler.inverse_transform(backward(y)), rtol=1e-5)
-    assert model.score(X, Y) == w2_scorer(model, X, Y) == pytest.approx(-wasserstein2(expected, Y))
+    distance = wasserstein2(expected, Y, a, b)
+    assert model.score(X, Y, a, b) == w2_scorer(model, X, Y, a, b) == pytest.approx(-distance)
     assert_allclose(model.pull(Y, X), expected, rtol=1e-6)
     assert_allclose(model.plan("source") @ Y, expected, rtol=1e-6)
     assert np.abs(model.sample(X, 0)[:, None] - Y).sum(axis=2).min(axis=1).max() < 1e-9
