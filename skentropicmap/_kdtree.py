@@ -22,7 +22,9 @@ class Ordering(NamedTuple):
 
     def cells(self, count: int) -> Array:
         """Return the starts of `count` nodes that cover the points with little error."""
-        return np.sort(np.argpartition(-self.node_error, count - 1)[:count])
+        # Beyond the least squares, this favours sparse regions, where single points matter.
+        urgency = self.node_error / np.sqrt(self.node_size + 1.0)
+        return np.sort(np.argpartition(-urgency, count - 1)[:count])
 
 
 def kd_order(points: Array, weights: Array, leaf_size: int) -> Ordering:

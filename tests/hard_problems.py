@@ -128,23 +128,26 @@ def promise_errors(case, transform, debiased):
         rounding = 2 * np.spacing(np.abs(expected).astype(mapped.dtype))
         return np.maximum(np.abs(mapped - expected) - rounding, 0) / unit
 
-    def determined(points):
-        """Whether changes of 0.1% in the weights move the exact image by under 1e-3."""
-        rng, moves = np.random.default_rng(0), []
-        for _ in range(8):
+    def on_determined(points, error, promised):
+        """Drop the points whose exact image moves by 1e-3 when the weights change by 0.1%.
+
+        Among ties only one such change in ten may show it, so the search goes on while it matters.
+        """
+        rng, kept = np.random.default_rng(0), np.ones(len(points), bool)
+        for _ in range(50):
+            if not kept.any() or not promised / 2 < reference.rms(error[kept]) < np.inf:
+                break
             weights = [
                 reference.normalised(w, len(Z)) * (1 + 1e-3 * rng.normal(size=len(Z)))
                 for w, Z in [(a, X), (b, Y)]
             ]
             moved = build(X, Y, case.epsilon, *weights)(points) - exact(points)
-            moves.append(np.linalg.norm(moved, axis=1) / unit)
-        return np.max(moves, axis=0) < 1e-3
+            kept &= np.linalg.norm(moved, axis=1) / unit < 1e-3
+        return error[kept]
 
     ratios = [reference.rms(errors(X), a) / 1e-3]
     for points, promised in zip(queries(case), [1e-3, 1e-2], strict=True):
-        error = errors(points)
-        if promised / 2 < reference.rms(error) < np.inf:
-            error = error[determined(points)]
+        error = on_determined(points, errors(points), promised)
         ratios.append(reference.rms(error) / promised if len(error) else 0.0)
     return ratios
 

@@ -27,7 +27,7 @@ class Ascent:
     ) -> None:
         self._dual, self._goal, self._max_sweeps, self._report = dual, goal, max_sweeps, report
         self._dtype, self._weights = dtype, dual.problem.target.measure.weights
-        self._skip_below = min(1e-3, max(2.0 * goal.tol, 1e-30))
+        self._skip_below = goal.skip_below
         self._reach = _LEAST_REACH
         size = len(self._weights)
         self._memory = Memory(size, max(5, min(20, _MEMORY_BYTES // (16 * size))))

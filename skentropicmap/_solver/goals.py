@@ -14,6 +14,8 @@ class Tolerance:
 
     def __init__(self, tol: float, largest_step: float = math.inf) -> None:
         self.tol, self._largest_step = tol, largest_step
+        self.skip_below = min(1e-2, max(6.0 * tol, 1e-30))
+        """Pairs of a lower density may be skipped. They hold far less mass than that bound."""
 
     def stage(self) -> "Tolerance":
         """Return the goal at each larger ε on the way down."""
@@ -47,6 +49,7 @@ class Promise(Tolerance):
         super().__init__(
             min(1e-5, max(5e-4 / math.sqrt(size), 5e-7)), 1e-2 if problem.balanced else math.inf
         )
+        self.skip_below = 2.0 * self.tol
         self._lightest_row = float(source.weights.min())
         self._reach = squared_norms(target.unit)
         farthest = math.sqrt(squared_norms(source.unit).max()) * float(self._reach.max())

@@ -20,7 +20,7 @@ Report = Callable[[float], None]
 
 # Each stage divides ε by this.
 COOLING = 4.0
-_POINTS_PER_CENTROID = 8
+_POINTS_PER_CENTROID = 6
 
 
 class Solution(NamedTuple):

@@ -38,7 +38,7 @@ def centroids(side: Side, count: int) -> tuple[Side, float]:
     measure = side.measure
     if 2 * count > len(measure.unit):
         return side, 0.0
-    tree = kd_order(measure.unit, measure.weights, 2)
+    tree = kd_order(measure.unit, measure.weights, 1)
     starts, weights = tree.cells(count), measure.weights[tree.order]
     totals = np.add.reduceat(weights, starts)
 
@@ -48,6 +48,6 @@ def centroids(side: Side, count: int) -> tuple[Side, float]:
     points = np.ascontiguousarray(means(measure.unit))
     kept = dot(totals, squared_norms(points))
     whole = dot(measure.weights, squared_norms(measure.unit))
-    coarse = Measure(points * np.sqrt(whole / kept), totals, measure.mean, measure.spread)
+    coarse = Measure(points, totals, measure.mean, measure.spread)
     own_cost = None if side.own_cost is None else means(side.own_cost)
     return Side(coarse, side.rho, own_cost), whole - kept

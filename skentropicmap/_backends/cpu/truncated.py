@@ -17,12 +17,12 @@ from .kernels import row_mass, whole_rows
 from .layout import LOG2_E, Columns, Rows
 from .simd import exp2, first_lane, fma, lanes_at_least, largest, load, load_two, maximum, store
 
-MOST_PAIRS_KEPT = 2**24
+_MOST_PAIRS, _MOST_FOR_EACH_POINT = 2**24, 600
 _FEWEST_PAIRS = 2e5
 # A kept pair costs about five times as much as a pair of a dense sweep.
 _DENSEST = 0.2
 # Pairs are kept this far below the floor, in natural logarithms, to leave room for drift.
-_MARGIN = 4.0
+_MARGIN = 5.0
 _PROBE_ROWS = 16
 
 
@@ -32,7 +32,8 @@ class TruncatedKernel:
     def __init__(self, rows: Rows, columns: Columns, blocks: list[Array]) -> None:
         self._rows, self._columns, self._blocks = rows, columns, blocks
         pairs = len(rows.points) * columns.count
-        self._room = int(min(1.5 * _DENSEST * pairs, MOST_PAIRS_KEPT))
+        linear = _MOST_FOR_EACH_POINT * (len(rows.points) + columns.count)
+        self._room = int(min(1.5 * _DENSEST * pairs, linear, _MOST_PAIRS))
         self._pays = pairs >= _FEWEST_PAIRS and not rows.skips
         self._arenas: list[tuple[Array, Array]] = []
         self._logits: Logits | None = None
@@ -42,21 +43,22 @@ class TruncatedKernel:
         self._logits, rows, columns = None, self._rows, self._columns
         if not self._pays or logits.floor is None:
             return False
-        if not self._arenas:
-            # A worker needs room for one row more than it keeps.
-            size = self._room // len(rows.shares) + columns.table[:, 0].size + 64
-            self._arenas = [
-                (np.empty(size, np.uint32), np.empty(size, logits.dtype)) for _ in rows.shares
-            ]
-            self._spans, self._tops = np.empty((len(x), 2), np.intp), np.empty(len(x))
         columns.set_bias(logits.bias, logits.floor - _MARGIN)
+        spans, tops = np.empty((len(x), 2), np.intp), np.empty(len(x))
 
-        def keep(x: Array, tiles: Array, worker: int, end: int) -> int:
-            room = self._blocks[worker], *self._arenas[worker], self._spans, self._tops
-            return int(_keep(x, tiles, columns.table, columns.chunk, *room, end))
+        def arena(size: int) -> tuple[Array, Array]:
+            size += columns.table[:, 0].size + 64  # `_keep` wants room for a whole row more
+            return np.empty(size, np.uint32), np.empty(size, logits.dtype)
+
+        def keep(x: Array, tiles: Array, worker: int, into: tuple[Array, Array], end: int) -> int:
+            block = self._blocks[worker]
+            return int(
+                _keep(x, tiles, columns.table, columns.chunk, block, *into, spans, tops, end)
+            )
 
         some = np.ascontiguousarray(x[:: max(1, len(x) // _PROBE_ROWS)])
-        expected = keep(some, np.array([[0, len(some)]]), 0, 0) * len(x) / len(some)
+        trial = arena(self._room * len(some) // len(x))
+        expected = keep(some, np.array([[0, len(some)]]), 0, trial, 0) * len(x) / len(some)
         if not 0 < expected < self._room / 1.5:
             return False
         # Where pairs are few, a wider margin is cheap. Each unit adds about a fifth more.
@@ -64,11 +66,12 @@ class TruncatedKernel:
         floor = logits.floor - _MARGIN - wider
         columns.set_bias(logits.bias, floor)
         ends = [0] * len(rows.shares)
+        self._arenas = self._arenas or [arena(self._room // len(ends)) for _ in ends]
 
         def share(worker: int) -> Iterator[None]:
             for tiles in rows.shares[worker]:
                 if min(ends) >= 0:
-                    ends[worker] = keep(x, tiles, worker, ends[worker])
+                    ends[worker] = keep(x, tiles, worker, self._arenas[worker], ends[worker])
                     yield
 
         run_shares(share, len(ends))
@@ -76,7 +79,7 @@ class TruncatedKernel:
             self._pays = False
             return False
         self._logits = logits._replace(bias=logits.bias.copy())
-        self._limits = np.exp(floor)
+        self._limits, self._spans, self._tops = np.exp(floor), spans, tops
         return True
 
     def sweep(
