@@ -42,8 +42,9 @@ def heat(name, X, Y, multiple, listed):
         run, seconds = results[peer] = course.finish(contender)
         if run:
             course.patience = min(course.patience, max(0.5, 1.5 * seconds))
-    finished = sorted((seconds, peer) for peer, (run, seconds) in results.items() if run)
-    close = [peer for seconds, peer in finished if seconds < max(1.2 * finished[0][0], 0.1)]
+    finished = [peer for peer, (run, _) in results.items() if run]
+    best = min(results[peer][1] for peer in finished)
+    close = [peer for peer in finished if results[peer][1] < max(2 * best, 0.5)]
     our_run, failure = course.finish(ours)
     assert our_run, failure
     our_time, *their_times = medians(our_run, *(results[peer][0] for peer in close))
@@ -51,7 +52,7 @@ def heat(name, X, Y, multiple, listed):
 
     course.patience = 5
     results |= {peer: course.finish(contender) for peer, contender in listed.items()}
-    lead = min(their_times) / our_time
+    lead = min(results[peer][1] for peer in finished) / our_time
     row = {"data": name, "ε/s": multiple, "lead": times(lead), "ours": duration(our_time)}
     return row | {peer: duration(t) if run else t for peer, (run, t) in results.items()}, lead
 

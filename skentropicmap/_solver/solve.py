@@ -122,7 +122,9 @@ def _start_from_centroids(problem: Problem, backend: Backend) -> Start:
     scale = _warmer(problem, 10 / max(math.sqrt(abs(row_loss * column_loss)), 1e-4))
     coarse = Problem(rows, columns, scale)
     pairs = backend.bind(rows.measure.unit, columns.measure.unit)
-    point, _ = _anneal(coarse, pairs, Tolerance(1e-3), 500, _cold_start(coarse, backend), silent)
+    # The last of the error sits in the tails, and takes many sweeps: far better coarse than fine.
+    goal = Tolerance(2e-4 if len(problem.target.measure.unit) > 10_000 else 1e-3)
+    point, _ = _anneal(coarse, pairs, goal, 500, _cold_start(coarse, backend), silent)
     log_rows = coarse.log_masses()[0] + (coarse.row_damping - 1.0) * point.lse
     logits = Logits(scale, log_rows, point.dtype, np.log(1e-3 * rows.measure.weights))
     lse, _ = backend.bind(problem.target.measure.unit, rows.measure.unit).log_sums(logits)
