@@ -22,13 +22,11 @@ def settle(
     problem, dtype = dual.problem, point.dtype
     source, target = problem.source.measure, problem.target.measure
     transposed = functools.cache(lambda: backend.bind(target.unit, source.unit))
+    log_weights = np.log(source.weights)
     skip_below, largest_move = goal.tol / 4, max(2e-4, 20 * goal.tol)
 
     def in_the_log_domain(point: Point) -> Array:
-        v, log_weights = (
-            problem.reversed().best_response(point.lse + point.shift),
-            np.log(source.weights),
-        )
+        v = problem.reversed().best_response(point.lse + point.shift)
         offset = dot(source.weights, v)  # float32 needs a small bias
         logits = Logits(
             problem.scale, log_weights + (v - offset), dtype, log_weights + np.log(skip_below)
