@@ -23,8 +23,10 @@ def probe(backend: Backend) -> None:
     x, y = np.random.default_rng(0).normal(size=(2, 37, 2))
     terms = np.exp(0.5 * x @ y.T + y[:, 0])
     expected = np.log(terms.sum(axis=1)), (terms / terms.sum(axis=1, keepdims=True)).sum(axis=0)
+    logits = Logits(0.5, y[:, 0].copy(), np.float32)
     try:
-        sweep = backend.bind(x, y).sweep(Logits(0.5, y[:, 0].copy(), np.float32), np.zeros(37), 0.0)
+        with np.errstate(all="ignore"):  # a faulty device returns anything
+            sweep = backend.bind(x, y).sweep(logits, np.zeros(37), 0.0)
     except Exception as error:
         raise Unavailable(
             f"a small test failed ({error!r}): check the compiler and the CUDA installation"
