@@ -89,7 +89,7 @@ class TransportMapCV(CoupledMap):
         The target's label, likewise.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X was a data frame.
 
     Examples

@@ -83,7 +83,7 @@ class TransformedMap(CoupledMap):
         The target's label, likewise.
     n_features_in_ : int
         The number of features.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, if X was a data frame.
 
     Examples
