@@ -52,7 +52,7 @@ def squared_wasserstein(source: Measure, target: Measure) -> float:
 
 
 def _union(first: Array, second: Array) -> Array:
-    """Return the distinct edges. `np.union1d` hashes them, which takes ten times as long."""
+    """Return the distinct edges. `np.union1d` hashes them, which is slower than a sort."""
     edges = np.sort(np.concatenate([first, second]))
     return edges[np.diff(edges, prepend=-1) > 0]
 
