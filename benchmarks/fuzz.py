@@ -1,7 +1,8 @@
 """Check the accuracy promise on random hard problems, against the dense reference.
 
 Small problems take none of the solver's shortcuts, so each shortcut gets problems of its own size,
-and the table counts those in which it ran.
+and the table counts those in which it ran. Samples and peaks begin at sizes that the reference
+can't reach, so their thresholds are lowered.
 """
 
 import collections
@@ -14,13 +15,16 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from skentropicmap import EntropicMap, SinkhornMap
-from skentropicmap._backends.cpu import cache, kernels, truncated
-from tests.hard_problems import promise_errors, random_case
+from skentropicmap._backends.cpu import backend as cpu
+from skentropicmap._backends.cpu import cache, peaks, sweeping, truncated
+from skentropicmap._solver import surrogate
+from tests.hard_problems import as_if_large, promise_errors, random_case
 
 from .measuring import command_line, report
 
 solve = importlib.import_module("skentropicmap._solver.solve")
 CENTROIDS = solve, "_start_from_centroids"
+SAMPLES = surrogate, "_Surrogate"
 FIRST_SEED = 10_000
 # For each shortcut: a function that only it calls, the number of problems, and their sizes.
 SHORTCUTS = {
@@ -31,11 +35,14 @@ SHORTCUTS = {
         64,
         [(700, 600, 30), (400, 400, 200), (600, 900, 20)],
     ),
-    "skipped tiles": ((kernels, "sweep"), 32, [(4200, 1000, 2), (1000, 4200, 3), (4000, 1000, 1)]),
-    "skipped branches": ((kernels, "narrow"), 4, [(48_000, 1000, 2)]),
+    "skipped tiles": ((sweeping, "sweep"), 32, [(4200, 1000, 2), (1000, 4200, 3), (4000, 1000, 1)]),
+    "skipped branches": ((cpu, "narrow"), 4, [(48_000, 1000, 2)]),
     "centroids": (CENTROIDS, 16, [(1500, 1500, 2), (1900, 1500, 4), (1500, 10_500, 3)]),
     "centroids, above 4-D": (CENTROIDS, 3, [(6100, 6000, 5)]),
+    "samples": (SAMPLES, 96, [(800, 800, 30), (900, 1000, 8), (1200, 800, 2), (500, 1600, 60)]),
+    "remembered peaks": ((peaks, "_recall"), 32, [(1100, 1000, 12), (1000, 1200, 40)]),
 }
+LOWERED = ("samples", "remembered peaks")
 
 
 @contextlib.contextmanager
@@ -48,7 +55,7 @@ def spying(spied):
     function = getattr(*spied)
 
     def spy(*arguments):
-        if spied != (kernels, "sweep") or arguments[6].size:  # the room for a tile's columns
+        if spied != (sweeping, "sweep") or arguments[6].size:  # the room for a tile's columns
             calls.append(None)
         return function(*arguments)
 
@@ -80,9 +87,10 @@ def trial(seed, size, spied, backend):
 def rows(names, backend):
     for name in names:
         spied, count, sizes = SHORTCUTS[name]
-        trials = [
-            trial(FIRST_SEED + k, sizes[k % len(sizes)], spied, backend) for k in range(count)
-        ]
+        with as_if_large() if name in LOWERED else contextlib.nullcontext():
+            trials = [
+                trial(FIRST_SEED + k, sizes[k % len(sizes)], spied, backend) for k in range(count)
+            ]
         outcomes, ratios, reached = zip(*trials, strict=True)
         counts = collections.Counter(outcomes)
         yield {

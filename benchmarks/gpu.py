@@ -1,14 +1,14 @@
 """Check and race the GPU backends, with no network, and write a JSON report.
 
-For each backend it runs the contract suite and the hard cases, and then the race to a marginal
-error of 1e-3 at ε = 0.05·s. Every step is a process with a time limit, so the whole ends within
-the minutes given; the report names the steps that didn't fit. `--rehearse` runs it on a CPU,
-at toy sizes.
+For each backend it runs the contract suite and the hard cases, while every contender compiles.
+Then they race one at a time, to a marginal error of 1e-3 at ε = 0.05·s, the most useful cases
+first. Each has a process of its own with a time limit, so the whole ends within the minutes given.
+`--rehearse` runs it on a CPU, at toy sizes.
 """
 
-import argparse
 import functools
 import json
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 
 from . import peers, problems, race
-from .measuring import machine, medians
+from .measuring import command_line, duration, machine, medians, report, times
 
 BACKENDS = ("keops", "triton")
 RIVALS = {
@@ -34,6 +34,9 @@ CONTENDERS = {
     **RIVALS,
     "plain KeOps": peers.plain_keops,
 }
+CASES = [(10**5, 30), (10**4, 30), (10**5, 3), (10**4, 3), (10**4, 256), (10**5, 256), (10**6, 3)]
+# Seconds for one run of a peer, and for all of a contender's tuning and runs in one case.
+PATIENCE, TURN = 12, 45
 SUITES = ["tests/backends/test_contract.py", "tests/solver/test_promise.py"]
 
 
@@ -53,17 +56,47 @@ class SampledCourse(peers.Course):
         return error
 
 
-def heat(n, d, patience, device):
-    """Print each contender's result as a line of JSON, so that a time-out loses only the rest."""
-    course = SampledCourse(*problems.synthetic(n, n, d), 0.05, patience, device)
-    for name, contender in CONTENDERS.items():
+@functools.lru_cache(1)
+def course_of(n, d, device):
+    return SampledCourse(*problems.synthetic(n, n, d), 0.05, PATIENCE, device)
+
+
+def count_iterations(*case):
+    return course_of(*case).count_iterations("triton")
+
+
+def heat(name, iterations, *case):
+    """Return a contender's seconds, or why it has none."""
+    course = course_of(*case)
+    course.plain_iterations = iterations
+    try:
+        run, result = course.finish(CONTENDERS[name])
+        if run and result < 3:  # a first run may include tuning
+            (result,) = medians(run)
+    except Exception as error:
+        return repr(error)
+    return result
+
+
+class Lane:
+    """One contender's process, which is replaced if it runs out of time."""
+
+    def __init__(self):
+        self._pool = multiprocessing.get_context("spawn").Pool(1)
+
+    def call(self, seconds, function, *arguments):
         try:
-            run, result = course.finish(contender)
-            if run and result < 1:  # a first run may include tuning
-                (result,) = medians(run)
-        except Exception as error:
-            result = repr(error)
-        print("\n" + json.dumps({name: result}), flush=True)
+            return self._pool.apply_async(function, arguments).get(max(seconds, 0.1))
+        except multiprocessing.TimeoutError:
+            self._pool.terminate()
+            self._pool = multiprocessing.get_context("spawn").Pool(1)
+            return "out of time"
+
+
+def compile_for(name, d, seconds, device):
+    """Fill the caches on disk, in a process whose tuning on a busy GPU is then thrown away."""
+    case = f"{name!r}, 2, {2048 if device == 'cuda' else 150}, {d}, {device!r}"
+    step(["-c", f"from benchmarks.gpu import heat; heat({case})"], seconds)
 
 
 def step(arguments, seconds, **environment):
@@ -103,42 +136,52 @@ def leads(results):
     }
 
 
+def table(race):
+    for case in race:
+        row = {"points": f"{case['n']:,}", "d": case["d"]}
+        for name, found in case["seconds"].items():
+            row[name] = duration(found) if isinstance(found, float) else found
+        yield row | {k: times(v) if v else "" for k, v in leads(case["seconds"]).items()}
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = command_line(__doc__)
     parser.add_argument("--report", type=Path, default=Path("gpu-report.json"))
     parser.add_argument("--minutes", type=float, default=9.5)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[10**4, 10**5, 10**6])
-    parser.add_argument("--dimensions", type=int, nargs="+", default=[3, 30, 256])
     parser.add_argument("--rehearse", action="store_true")
     options = parser.parse_args()
-    deadline, device, selection = time.monotonic() + 60 * options.minutes, "cuda", "test"
+    deadline = time.monotonic() + 60 * options.minutes
+    cases, device, selection = CASES, "cuda", "test"
     if options.rehearse:
         os.environ["TRITON_INTERPRET"] = "1"
-        options.sizes, options.dimensions = [150], [2]
-        device, selection = "cpu", "(reductions or outlier)"
+        cases, device, selection = [(150, 2)], "cpu", "(reductions or outlier)"
 
-    report = {"rehearsal": options.rehearse, "machine": machine(), "race": []}
+    found = {"rehearsal": options.rehearse, "machine": machine(), "race": []}
     if shutil.which("nvidia-smi"):
         query = ["nvidia-smi", "--query-gpu=name,driver_version,memory.total", "--format=csv"]
-        report["gpu"] = subprocess.run(query, capture_output=True, text=True).stdout
-    with ThreadPoolExecutor() as pool:
-        checks = pool.map(lambda name: check(name, 20 * options.minutes, selection), BACKENDS)
-        report["checks"] = dict(zip(BACKENDS, checks, strict=True))
+        found["gpu"] = subprocess.run(query, capture_output=True, text=True).stdout
+    lanes, seconds = {name: Lane() for name in CONTENDERS}, 15 * options.minutes
+    with ThreadPoolExecutor(max(2, os.cpu_count())) as pool:
+        checks = pool.map(lambda name: check(name, seconds, selection), BACKENDS)
+        for d in dict.fromkeys(d for _, d in cases):
+            for name in ("triton", *RIVALS):
+                pool.submit(compile_for, name, d, seconds / 2, device)
+        found["checks"] = dict(zip(BACKENDS, checks, strict=True))
 
-    cases = [(n, d) for n in options.sizes for d in options.dimensions]
-    for k, (n, d) in enumerate(cases):
-        # The early cases are small, and leave their share to the large ones.
-        seconds = (deadline - time.monotonic()) / min(3, len(cases) - k)
-        code = f"from benchmarks.gpu import heat; heat({n}, {d}, {seconds / 10}, {device!r})"
-        results = dict.fromkeys(CONTENDERS, "out of time")
-        status, output = step(["-c", code], seconds)
-        for line in output.splitlines():
-            results |= json.loads(line) if line.startswith('{"') else {}
-        case = {"n": n, "d": d, "seconds": results, **leads(results)}
-        report["race"].append(case | ({"output": output[-1000:]} if status else {}))
-        options.report.write_text(json.dumps(report, indent=2))
-    print(json.dumps(report, indent=2))
-    passed = [c["passed"] and (c["on_gpu"] or options.rehearse) for c in report["checks"].values()]
+    def turn(name, *job):
+        left = deadline - time.monotonic()
+        return lanes[name].call(min(TURN, left), *job) if left > 0 else "out of time"
+
+    for n, d in cases:
+        iterations = turn("triton", count_iterations, n, d, device)
+        if iterations == "out of time":
+            break
+        results = {name: turn(name, heat, name, iterations, n, d, device) for name in CONTENDERS}
+        found["race"].append({"n": n, "d": d, "iterations": iterations, "seconds": results})
+        options.report.write_text(json.dumps(found, indent=2))
+    print(json.dumps(found, indent=2))
+    report("gpu", table(found["race"]), options.save)
+    passed = [c["passed"] and (c["on_gpu"] or options.rehearse) for c in found["checks"].values()]
     sys.exit(0 if all(passed) else 1)
 
 

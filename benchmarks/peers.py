@@ -33,9 +33,12 @@ class Course:
 
     @functools.cached_property
     def plain_iterations(self):
+        return self.count_iterations("auto")
+
+    def count_iterations(self, backend):
         """Count Sinkhorn's own iterations from f = 0."""
         x, y = (np.asarray(side, float) for side in (self.X, self.Y))
-        backend, scale = backend_for_fit("auto", len(x), *y.shape), 1 / self.epsilon
+        backend, scale = backend_for_fit(backend, len(x), *y.shape), 1 / self.epsilon
         log_a, log_b = np.full(len(x), -math.log(len(x))), -math.log(len(y))
         start = Logits(scale, log_a - scale * (x**2).sum(axis=1) / 2, np.float64)
         bias, pairs = log_b - backend.bind(y, x).log_sums(start)[0], backend.bind(x, y)
@@ -64,6 +67,11 @@ class Course:
         run = run_of(probe)
         run()
         return int(self.patience / timed(run)[0] * (probe + 1))
+
+    def attempts(self, run_of, most, growth):
+        """Yield runs up to four times Sinkhorn's own count: past that, rounding is the limit."""
+        first = self.plain_iterations
+        return _ladder(run_of, first, min(most, 4 * first), growth)
 
 
 def _ladder(run_of, first, most, growth):
@@ -167,7 +175,7 @@ def plain_keops(course):
         return _on_host([epsilon * u, epsilon * v])
 
     run_of = functools.partial(functools.partial, run)
-    yield from _ladder(run_of, course.plain_iterations, course.affordable(run_of, 1) // 2, 1.1)
+    yield from course.attempts(run_of, course.affordable(run_of, 1) // 2, 1.1)
 
 
 def geomloss(course):
@@ -202,7 +210,7 @@ def flash_sinkhorn(course, backend="alternating", tf32=True):
         return functools.partial(run, allow_tf32=tf32, **fixed)
 
     if backend != "multiscale":
-        yield from _ladder(run_of, course.plain_iterations, course.affordable(run_of), 1.2)
+        yield from course.attempts(run_of, course.affordable(run_of), 1.2)
     elif course.X.shape[1] == 3:
         for tol in (GOAL, GOAL / 2, GOAL / 4):
             yield functools.partial(run, blur=math.sqrt(course.epsilon), tol=tol)

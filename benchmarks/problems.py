@@ -4,6 +4,7 @@ import functools
 
 import numpy as np
 from sklearn.datasets import load_sample_image
+from sklearn.mixture import GaussianMixture
 
 from skentropicmap.datasets import fetch_cite
 
@@ -28,21 +29,23 @@ def colours(n, m):
     return _single(*((pixels + rng.random(pixels.shape)) / 256 for pixels in drawn))
 
 
-def blobs(n, m):
-    """Eight blobs in 3-D, and eight others of unequal mass."""
+def blobs(n, m, d=3):
+    """Eight blobs, and eight others of unequal mass."""
     rng = np.random.default_rng(0)
 
     def draw(size):
         chosen = rng.choice(8, size, p=rng.dirichlet(np.full(8, 5)))
-        return 3 * rng.normal(size=(8, 3))[chosen] + 0.6 * rng.normal(size=(size, 3))
+        return 3 * rng.normal(size=(8, d))[chosen] + 0.6 * rng.normal(size=(size, d))
 
     return _single(draw(n), draw(m))
 
 
-def heavy_tails(n, m):
-    """Student's t with four degrees of freedom, in 3-D."""
+def heavy_tails(n, m, d=3):
+    """Student's t with four degrees of freedom."""
     rng = np.random.default_rng(0)
-    return _single(rng.standard_t(4, (n, 3)), rng.standard_t(4, (m, 3)) * [1.5, 1, 0.7] + 1)
+    return _single(
+        rng.standard_t(4, (n, d)), rng.standard_t(4, (m, d)) * np.resize([1.5, 1, 0.7], d) + 1
+    )
 
 
 def cells(n=None, m=None):
@@ -50,6 +53,18 @@ def cells(n=None, m=None):
     rng = np.random.default_rng(0)
     X, Y = (rng.permutation(fetch_cite([day]).data)[:, :30] for day in (2, 3))
     return _single(X[:n], Y[:m])
+
+
+def atlas(n, m, d=30, days=(4, 7)):
+    """Any number of cells, drawn from 30 Gaussians fitted to each of two days of CITE-seq cells."""
+    rng = np.random.default_rng(0)
+    drawn = [_cell_mixture(day, d).sample(size)[0] for day, size in zip(days, (n, m), strict=True)]
+    return _single(*map(rng.permutation, drawn))
+
+
+@functools.cache
+def _cell_mixture(day, d):
+    return GaussianMixture(30, random_state=0).fit(fetch_cite([day]).data[:, :d].astype(float))
 
 
 def in_dimension(d):

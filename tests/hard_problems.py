@@ -1,12 +1,16 @@
 """Random hard problems, and the accuracy promise as a measurement."""
 
+import contextlib
 import functools
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
+from skentropicmap._backends.cpu import layout
 from skentropicmap._geometry.locality import bulks
 from skentropicmap._geometry.measure import Measure
+from skentropicmap._solver import sampler
 
 from . import reference
 
@@ -102,6 +106,16 @@ def random_case(seed, largest=150, size=None):
     a, b = (weigh(rng, n), weigh(rng, m)) if weigh else (None, None)
     exponent = rng.choice([-3, rng.uniform(-3, -1), rng.uniform(-2, 0), rng.uniform(0, 12)])
     return Case(X, Y, 10.0 ** (min(exponent, rng.uniform(-2, -1)) if size else exponent), a, b)
+
+
+@contextlib.contextmanager
+def as_if_large():
+    """Use samples from 768 columns and peaks from 1000 points, where the reference can follow."""
+    with (
+        mock.patch.multiple(sampler, _LEAST_WORK_ON_A_CPU=0, _LEAST_WORK_ON_A_GPU=0),
+        mock.patch.object(layout, "_FEWEST_PAIRS_FOR_PEAKS", 0),
+    ):
+        yield
 
 
 def queries(case, seed=0):

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import skentropicmap
-from skentropicmap._backends.cpu import kernels
+from skentropicmap._backends.cpu import sweeping
 
 from .processes import ROOT, run_python
 
@@ -30,4 +30,4 @@ def test_the_source_of_a_public_name_can_be_shown(name):
 
 def test_compiled_code_is_cached_outside_the_package():
     """pip would leave it behind, as an empty package that shadows the next install."""
-    assert ROOT / "skentropicmap" not in Path(kernels.sweep.stats.cache_path).parents
+    assert ROOT / "skentropicmap" not in Path(sweeping.sweep.stats.cache_path).parents

@@ -11,7 +11,7 @@ import distributed
 import numpy as np
 
 from .._utils.typing import Array
-from .protocol import Averager, Backend, Logits, Pairs, Sweep, Unavailable
+from .protocol import Averager, Backend, Draw, Logits, Pairs, Sample, Sweep, Unavailable
 
 LocalBackend = Callable[[int, int, int], Backend]
 
@@ -49,10 +49,17 @@ class _Pairs:
         lse, lost = zip(*self._run("log_sums", lambda rows: (logits,)), strict=True)
         return np.concatenate(lse), np.concatenate(lost)
 
-    def sweep(self, logits: Logits, log_mass: Array, damping: float) -> Sweep:
-        parts = self._run("sweep", lambda rows: (logits, log_mass[rows], damping))
-        lse, mass, overlap, lost = zip(*parts, strict=True)
-        return Sweep(np.concatenate(lse), np.sum(mass, 0), np.sum(overlap, 0), np.concatenate(lost))
+    def sweep(
+        self, logits: Logits, log_mass: Array, damping: float, draw: Draw | None = None
+    ) -> Sweep:
+        def arguments(rows: slice) -> tuple[Any, ...]:
+            own = draw and draw._replace(seed=draw.seed + rows.start)
+            return logits, log_mass[rows], damping, own
+
+        lse, mass, overlap, lost, samples = zip(*self._run("sweep", arguments), strict=True)
+        sample = Sample(*map(np.concatenate, zip(*samples, strict=True))) if draw else None
+        sums = np.sum(mass, 0), np.sum(overlap, 0)
+        return Sweep(np.concatenate(lse), *sums, np.concatenate(lost), sample)
 
     def _run(self, method: str, arguments: Callable[[slice], tuple[Any, ...]]) -> list[Any]:
         """Run a reduction on each shard. If a worker dies, deal the rows out again."""

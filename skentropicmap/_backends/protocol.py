@@ -7,6 +7,8 @@ float64 NumPy arrays, whatever the precision of the arithmetic.
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from .._utils.typing import Array
 
 HEAVIEST_LOG_MASS = 20.0
@@ -24,6 +26,32 @@ class Logits(NamedTuple):
     """Pairs with log pᵢⱼ < floorⱼ are negligible. A sweep bounds what it left out in `lost`."""
 
 
+class Draw(NamedTuple):
+    """A request for a `Sample`."""
+
+    width: int
+    """The most pairs to keep for each row."""
+    seed: int
+
+
+class Sample(NamedTuple):
+    """A sparse random copy of the conditionals, which is right on average."""
+
+    columns: Array
+    """An (n, width) array of int32."""
+    estimates: Array
+    """Each pair's pᵢⱼ over the chance that it had of being kept, in float32."""
+    counts: Array
+    """How many of each row's entries are in use: at least one."""
+
+    @classmethod
+    def empty(cls, n: int, width: int) -> "Sample":
+        """Allocate a sample."""
+        return cls(
+            np.empty((n, width), np.int32), np.empty((n, width), np.float32), np.empty(n, np.int32)
+        )
+
+
 class Sweep(NamedTuple):
     """One Sinkhorn iteration's sums, in which row i has mass wᵢ."""
 
@@ -34,6 +62,7 @@ class Sweep(NamedTuple):
     """Σᵢ wᵢ pᵢⱼ², to a few digits: mass − overlap is the diagonal of the Hessian."""
     lost: Array
     """A bound on the probability that each row lost with the pairs left out."""
+    sample: Sample | None = None
 
 
 class Pairs(Protocol):
@@ -42,7 +71,9 @@ class Pairs(Protocol):
     def log_sums(self, logits: Logits) -> tuple[Array, Array]:
         """Return `lse` and `lost`, without the column sums."""
 
-    def sweep(self, logits: Logits, log_mass: Array, damping: float) -> Sweep:
+    def sweep(
+        self, logits: Logits, log_mass: Array, damping: float, draw: Draw | None = None
+    ) -> Sweep:
         """Sum over rows and columns, with log wᵢ = log_massᵢ + damping·lseᵢ, up to the heaviest."""
 
 
@@ -68,6 +99,9 @@ class Backend(Protocol):
 
 class HostBackend(Backend, Protocol):
     """An engine that works in this process's memory, and so can also pick out single pairs."""
+
+    def bind_sample(self, sample: Sample, bias: Array) -> Pairs:
+        """Prepare to sweep pairs whose logits are log(estimateᵢⱼ) at this bias."""
 
     def select(self, x: Array, y: Array, logits: Logits, count: int) -> tuple[Array, Array]:
         """Return each row's `count` highest logits, in descending order, and their columns."""

@@ -9,6 +9,7 @@ import numpy as np
 from .._utils.jit import jit
 from .._utils.linalg import dot, second_moment
 from .._utils.typing import Array
+from .kdtree import Ordering, kd_order
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,11 @@ class Measure:
     def covariance(self) -> Array:
         """The weighted covariance of `unit`."""
         return second_moment(self.unit, self.weights)
+
+    @cached_property
+    def tree(self) -> Ordering:
+        """The points' k-d order."""
+        return kd_order(self.unit, self.weights, 1)
 
     @property
     def effective_size(self) -> float:

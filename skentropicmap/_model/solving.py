@@ -20,8 +20,8 @@ from .training_rows import TrainingRows
 BRIEF_PAIRS = 100_000
 
 
-# For a first estimate of the time: the usual sweeps of the main problem, and of the symmetric one.
-_USUAL_SWEEPS, _USUAL_SYMMETRIC_SWEEPS = 50, 5
+# For a first estimate of the time: what a large problem and a symmetric one take, in plain sweeps.
+_USUAL_SWEEPS, _USUAL_SYMMETRIC_SWEEPS = 8, 4
 
 
 def forecast(problem: Problem, settings: Settings, sweeps: float) -> float | None:

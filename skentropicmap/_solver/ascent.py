@@ -1,20 +1,19 @@
-"""Climb the semi-dual by preconditioned L-BFGS, at the lowest precision that serves."""
+"""Climb the semi-dual in guarded steps, at the lowest precision that serves."""
 
+import math
 from collections.abc import Callable
+from typing import Protocol
 
 import numpy as np
 
 from .._utils.linalg import dot
 from .._utils.typing import Array
-from .lbfgs import Memory
 from .semi_dual import Iterate, SemiDual
 from .stopping import LEAST_SKIP, Tolerance
 
-# L-BFGS keeps as many steps as fit in this much memory. More than the most no longer save sweeps.
-_MEMORY_BYTES, _FEWEST_STEPS, _MOST_STEPS = 2**26, 5, 20
 # A step may always move a log-mass this far, and otherwise this multiple of the last step's
 # longest move. Further out the quadratic model means nothing.
-_LEAST_REACH, _REACH_GROWTH = 5.0, 2.0
+LEAST_REACH, _REACH_GROWTH = 5.0, 2.0
 # Polishing may take as many sweeps again as meeting the criterion did, and this many more.
 _SPARE_POLISHING_SWEEPS = 50
 # A run has stalled when its residual is within this multiple of the rounding, and has not fallen
@@ -23,6 +22,9 @@ _NEAR_ROUNDING, _PROGRESS = 4.0, 0.9
 _PATIENCE: dict[type, int] = {np.float32: 5, np.float64: 50}
 # Where skipped pairs make up more than this share of the error, their bound is divided by this.
 _MOST_LOST, _SKIP_TIGHTENING = 1 / 3, 16.0
+# Sampled steps remember nothing, so their sweeps may skip this share of the last residual, up to a
+# bound. That loses far less than the next step will leave.
+_SKIP_PER_RESIDUAL, _ROUGHEST_SKIP = 0.03, 1e-3
 # A step whose slope fell by less than this share says nothing of the curvature.
 _FLAT = 1e-4
 # Wolfe's curvature condition: while the slope keeps this share, the step grows by this factor.
@@ -35,30 +37,36 @@ _MOST_TRIALS = 12
 _LONG_RUN, _STRAYED = 20, 0.25
 
 
+class Steps(Protocol):
+    """A way to choose the direction of each step."""
+
+    def direction(self, iterate: Iterate, reach: float) -> Array:
+        """Return a step of weighted mean zero, with no entry far beyond the reach."""
+
+    def record(self, step: Array, fall: Array, least_curvature: float) -> None:
+        """Learn how much a step made the gradient fall."""
+
+    def clear(self) -> None:
+        """Forget what was learnt, after a step that failed."""
+
+
 class Ascent:
     """One run of the optimiser, at one ε."""
 
     def __init__(
         self,
         dual: SemiDual,
+        steps: Steps,
         criterion: Tolerance,
         max_sweeps: int,
         dtype: type,
-        report: Callable[[float], None],
+        report: Callable[[float], None] | None = None,
     ) -> None:
-        self._dual, self._criterion, self._max_sweeps, self._report = (
-            dual,
-            criterion,
-            max_sweeps,
-            report,
-        )
+        self._dual, self._steps, self._criterion = dual, steps, criterion
+        self._max_sweeps, self._report = max_sweeps, report
         self._dtype, self._weights = dtype, dual.problem.target.measure.weights
         self._skip_below = criterion.skip_below
-        self._reach = _LEAST_REACH
-        size, u_bytes = len(self._weights), self._weights.nbytes
-        self._memory = Memory(
-            size, max(_FEWEST_STEPS, min(_MOST_STEPS, _MEMORY_BYTES // (2 * u_bytes)))
-        )
+        self._reach, self._residual = LEAST_REACH, math.inf
 
     def run(self, u: Array) -> Iterate:
         """Return an iterate that meets the criterion, or else the best one found."""
@@ -87,51 +95,49 @@ class Ascent:
                 self._dtype = np.float64
                 iterate = best = self._evaluate(iterate.u)
                 best_sweep = dual.sweeps
-            elif (
-                iterate.lost > _MOST_LOST * max(criterion.tol, iterate.residual)
-                and self._skip_below > LEAST_SKIP
-            ):
-                self._skip_below /= _SKIP_TIGHTENING
+            elif self._skips_too_much(iterate):
+                self._skip_below, self._residual = self._skip_below / _SKIP_TIGHTENING, 0.0
                 iterate = self._evaluate(iterate.u)
             else:
                 iterate = self._advance(iterate)
             if iterate.residual < _PROGRESS * best.residual:
                 best, best_sweep = iterate, dual.sweeps
 
+    def _skips_too_much(self, iterate: Iterate) -> bool:
+        """Tell whether skipped pairs hide the residual, which far points can need below `tol`."""
+        goal = self._criterion.tol
+        if iterate.marginal_error <= goal and not self._criterion.met(iterate):
+            goal = 0.0
+        too_much = iterate.lost > _MOST_LOST * max(goal, iterate.residual)
+        return too_much and self._skip_below > LEAST_SKIP
+
     def _sweeps_left(self) -> bool:
         return self._dual.sweeps < self._max_sweeps
 
     def _evaluate(self, u: Array) -> Iterate:
-        iterate = self._dual.evaluate(u, self._dtype, self._skip_below)
-        self._report(iterate.marginal_error)
+        skip_below = self._skip_below
+        if self._dual.sampler:
+            skip_below = min(_ROUGHEST_SKIP, max(skip_below, _SKIP_PER_RESIDUAL * self._residual))
+        iterate = self._dual.evaluate(u, self._dtype, skip_below)
+        self._residual = iterate.residual
+        if self._report:
+            self._report(iterate.marginal_error)
         return iterate
 
     def _advance(self, iterate: Iterate) -> Iterate:
-        """Take a quasi-Newton step, or Sinkhorn's if that fails to raise the objective."""
-        direction = self._direction(iterate)
+        """Take a step, or Sinkhorn's if that fails to raise the objective."""
+        direction = self._steps.direction(iterate, self._reach)
         slope = dot(direction, iterate.gradient)
         found = self._line_search(iterate, direction, slope) if slope > 0 else None
         if found is None:
-            self._memory.clear()
+            self._steps.clear()
             return self._evaluate(iterate.u + iterate.step) if self._sweeps_left() else iterate
         reached, length = found
-        self._reach = max(_LEAST_REACH, _REACH_GROWTH * length * float(np.abs(direction).max()))
-        self._memory.record(
+        self._reach = max(LEAST_REACH, _REACH_GROWTH * length * float(np.abs(direction).max()))
+        self._steps.record(
             reached.u - iterate.u, iterate.gradient - reached.gradient, _FLAT * length * slope
         )
         return reached
-
-    def _direction(self, iterate: Iterate) -> Array:
-        """Return the L-BFGS direction, with no entry far beyond the last step's longest."""
-        direction = self._memory.direction(iterate.gradient, iterate.preconditioner)
-        direction -= dot(self._weights, direction)
-        longest = float(np.abs(direction).max())
-        if longest <= self._reach:
-            return direction
-        clipped = np.clip(direction, -self._reach, self._reach)
-        return (
-            clipped if dot(clipped, iterate.gradient) > 0 else direction * (self._reach / longest)
-        )
 
     def _line_search(
         self, iterate: Iterate, direction: Array, slope: float

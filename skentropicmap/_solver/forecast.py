@@ -68,7 +68,7 @@ def refuse_if_too_long(seconds: float, problem: Problem) -> None:
         (n, d), m = problem.source.measure.unit.shape, len(problem.target.measure.unit)
         raise ValueError(
             f"One sweep over {n:,} × {m:,} pairs of points with {d} features would take about "
-            f"{duration(seconds)} here, and this job needs dozens. Use a random subsample (a map "
+            f"{duration(seconds)} here, and this job needs several. Use a random subsample (a map "
             "fitted on one can transform all rows), fewer features, a GPU, or backend='dask' on a "
             "cluster. To run it here all the same, pass backend='numba'."
         )

@@ -1,22 +1,23 @@
-"""The memory of L-BFGS, for a concave objective and a diagonal preconditioner."""
+"""L-BFGS's steps, for a concave objective and a diagonal preconditioner."""
 
 import numpy as np
 
 from .._utils.jit import jit_sums
 from .._utils.linalg import dot
 from .._utils.typing import Array
+from .semi_dual import Iterate
+
+# As many steps are kept as fit in this much memory. More than the most no longer save sweeps.
+_MEMORY_BYTES, _FEWEST_STEPS, _MOST_STEPS = 2**26, 5, 20
 
 
-class Memory:
+class QuasiNewton:
     """The latest steps, and how much each made the gradient fall."""
 
-    def __init__(self, size: int, length: int) -> None:
-        self._steps, self._falls = np.empty((2, length, size))
-        self._curvatures = np.empty(length)
-        self._count = 0
-
-    def __bool__(self) -> bool:
-        return self._count > 0
+    def __init__(self, weights: Array) -> None:
+        length = max(_FEWEST_STEPS, min(_MOST_STEPS, _MEMORY_BYTES // (2 * weights.nbytes)))
+        self._steps, self._falls = np.empty((2, length, len(weights)))
+        self._weights, self._curvatures, self._count = weights, np.empty(length), 0
 
     def clear(self) -> None:
         self._count = 0
@@ -29,10 +30,15 @@ class Memory:
             self._steps[slot], self._falls[slot], self._curvatures[slot] = step, fall, curvature
             self._count += 1
 
-    def direction(self, gradient: Array, preconditioner: Array) -> Array:
-        """Return the quasi-Newton step."""
+    def direction(self, iterate: Iterate, reach: float) -> Array:
         memory = self._steps, self._falls, self._curvatures, self._count
-        return _two_loops(*memory, gradient.copy(), preconditioner)
+        direction = _two_loops(*memory, iterate.gradient.copy(), iterate.preconditioner)
+        direction -= dot(self._weights, direction)
+        longest = float(np.abs(direction).max())
+        if longest <= reach:
+            return direction
+        clipped = np.clip(direction, -reach, reach)
+        return clipped if dot(clipped, iterate.gradient) > 0 else direction * (reach / longest)
 
 
 @jit_sums

@@ -8,14 +8,14 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
 
-from .._backends.protocol import HEAVIEST_LOG_MASS, Logits, Pairs
+from .._backends.protocol import HEAVIEST_LOG_MASS, Draw, Logits, Pairs, Sample
 from .._utils.jit import jit_sums
 from .._utils.linalg import dot
 from .._utils.typing import Array
 from .problem import Problem
 from .rounding import rounding_allowance
+from .sampler import Sampler
 
 # Wanted masses stay above e to this power, so that their ratios are finite.
 _LIGHTEST_LOG_MASS = -600.0
@@ -46,6 +46,7 @@ class Iterate(NamedTuple):
     """Sinkhorn's step: the logarithm of the ratio of those masses."""
     preconditioner: Array
     wanted: Array
+    row_masses: Array
     residual: float
     """The L1 norm of the gradient."""
     lost: float
@@ -64,8 +65,10 @@ class Iterate(NamedTuple):
 class SemiDual:
     """Evaluates the objective, and counts the sweeps."""
 
-    def __init__(self, problem: Problem, pairs: Pairs) -> None:
-        self.problem, self._pairs = problem, pairs
+    def __init__(self, problem: Problem, pairs: Pairs, sampler: Sampler | None = None) -> None:
+        self.problem, self.pairs, self.sampler = problem, pairs, sampler
+        self.sample: tuple[Sample, Array] | None = None
+        """The last sweep's sample, and its u."""
         self._log_weights = np.log(problem.target.measure.weights)
         self._log_rows, self._log_columns = problem.log_masses()
         self._log_row_total = 0.0
@@ -81,46 +84,60 @@ class SemiDual:
             gain = dot(wanted, u)
         else:
             log_wanted = self._log_columns - column_damping * u
-            log_column_total = float(logsumexp(log_wanted))
+            log_column_total = _logsumexp(log_wanted)
             log_wanted = np.maximum(log_wanted - log_column_total, _LIGHTEST_LOG_MASS)
             wanted, gain = np.exp(log_wanted), -log_column_total / column_damping
 
         bias = self._log_weights + u
         logits = Logits(problem.scale, bias, dtype, log_wanted + math.log(skip_below))
-        sweep = self._pairs.sweep(logits, self._log_rows - self._log_row_total, row_damping)
+        self.sample = None  # two need not be in memory at once
+        draw = Draw(self.sampler.width, self.sweeps) if self.sampler else None
+        sweep = self.pairs.sweep(logits, self._log_rows - self._log_row_total, row_damping, draw)
+        self.sample = sweep.sample and (sweep.sample, u)
         self.sweeps += 1
         rows, mass, overlap = source.measure.weights, sweep.mass, sweep.overlap
         if source.own_cost is None:
             loss = dot(rows, sweep.lse)
         else:
             log_rows = self._log_rows + row_damping * sweep.lse
-            guess, self._log_row_total = self._log_row_total, float(logsumexp(log_rows))
+            guess, self._log_row_total = self._log_row_total, _logsumexp(log_rows)
             if abs(self._log_row_total - guess) > _WIDEST_LOG_DRIFT:
                 return self.evaluate(u, dtype, skip_below)
             factor = math.exp(guess - self._log_row_total)
             mass, overlap = factor * mass, factor * (1.0 - row_damping) * overlap
             rows, loss = np.exp(log_rows - self._log_row_total), self._log_row_total / row_damping
 
-        gradient, step, preconditioner, residual, magnitude = _summarise_columns(
-            wanted, mass, overlap, bias, skip_below, column_damping
-        )
+        penalty, demand, mass = self._restrain(u, wanted, mass)
         row_magnitude, lost = _summarise_rows(rows, sweep.lse, sweep.lost)
+        gradient, step, preconditioner, residual, magnitude = _summarise_columns(
+            demand, mass, overlap, bias, skip_below, column_damping
+        )
         magnitude += row_magnitude + _TYPICAL_PRODUCT * problem.sharpness
         dampings = row_damping + column_damping
         return Iterate(
             u=u,
             lse=sweep.lse,
-            value=gain - loss,
+            value=gain - loss - penalty,
             gradient=gradient,
             step=step,
             preconditioner=preconditioner,
             wanted=wanted,
+            row_masses=rows,
             residual=residual,
             lost=lost,
             rounding=rounding_allowance(magnitude, source.measure.unit.shape[1], dtype),
             shift=(log_column_total - self._log_row_total) / dampings if dampings else 0.0,
             dtype=dtype,
         )
+
+    def _restrain(self, u: Array, wanted: Array, mass: Array) -> tuple[float, Array, Array]:
+        """Return any penalty on u, and the two masses with its gradient shared between them."""
+        return 0.0, wanted, mass
+
+
+def _logsumexp(values: Array) -> float:
+    top = float(values.max())  # SciPy's takes longer than a small sweep
+    return top + math.log(np.exp(values - top).sum())
 
 
 @jit_sums

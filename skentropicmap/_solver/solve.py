@@ -9,12 +9,15 @@ import numpy as np
 from .._backends.protocol import Backend, Logits, Pairs
 from .._utils.linalg import squared_norms
 from .._utils.typing import Array
-from .ascent import Ascent
+from .ascent import LEAST_REACH, Ascent, Steps
+from .lbfgs import QuasiNewton
 from .problem import Problem
 from .rounding import first_precision
+from .sampler import Sampler, bind
 from .semi_dual import Iterate, SemiDual
 from .start import centroids, gaussian_start
 from .stopping import Promise, Tolerance
+from .surrogate import SampledNewton
 from .unbalanced import finish_unbalanced
 
 Report = Callable[[float], None]
@@ -79,14 +82,16 @@ def solve(
 ) -> Solution:
     """Solve to a marginal error of `tol`, or to the accuracy promise if that is None."""
     criterion = Promise(problem) if tol is None else Tolerance(tol)
-    pairs = backend.bind(problem.source.measure.unit, problem.target.measure.unit)
+    pairs, sampler = bind(problem, backend)
     spent = 0
     if guess is not None and not guess.trusted and max_sweeps > 1:
         dual = SemiDual(problem.at(guess.scale), pairs)
         iterate, spent = dual.evaluate(guess.u, first_precision(problem), _TRIAL_SKIP), dual.sweeps
         guess = guess if iterate.residual < _WORST_GUESS else None
     start = guess or _cold_start(problem, backend)
-    iterate, sweeps = _anneal(problem, pairs, criterion, max(1, max_sweeps - spent), start, report)
+    iterate, sweeps = _anneal(
+        problem, pairs, sampler, criterion, max(1, max_sweeps - spent), start, report
+    )
     sweeps, settled = spent + sweeps, True
     if not problem.balanced and criterion.met(iterate):
         dual = SemiDual(problem, pairs)
@@ -99,6 +104,7 @@ def solve(
 def _anneal(
     problem: Problem,
     pairs: Pairs,
+    sampler: Sampler | None,
     criterion: Tolerance,
     max_sweeps: int,
     start: Start,
@@ -107,24 +113,25 @@ def _anneal(
     """Solve loosely at each ε from the start's down, and then to the criterion."""
     scale, u, sweeps = start.scale, start.u, 0
     dtype = first_precision(problem)
+
+    def begin(scale: float, goal: Tolerance) -> tuple[SemiDual, Steps]:
+        dual = SemiDual(problem.at(scale), pairs, sampler)
+        weights = problem.target.measure.weights
+        return dual, SampledNewton(dual, goal.tol) if sampler else QuasiNewton(weights)
+
     while COOLING * scale <= 2 * problem.scale and sweeps < max_sweeps - _RESERVED_SWEEPS:
-        dual, stage = SemiDual(problem.at(scale), pairs), criterion.stage()
-        iterate = Ascent(
-            dual,
-            stage,
-            max_sweeps - sweeps - _RESERVED_SWEEPS,
-            dtype,
-            lambda _: report(LARGEST_ERROR),
-        ).run(u)
+        stage, left = criterion.stage(), max_sweeps - sweeps - _RESERVED_SWEEPS
+        dual, steps = begin(scale, stage)
+        goal = stage.before_a_sampled_step() if sampler else stage
+        iterate = Ascent(dual, steps, goal, left, dtype, lambda _: report(LARGEST_ERROR)).run(u)
         sweeps, dtype = sweeps + dual.sweeps, iterate.dtype
-        u, scale = COOLING * (iterate.u + iterate.step), COOLING * scale
-        if not stage.met(iterate):
+        step = steps.direction(iterate, LEAST_REACH) if dual.sampler else iterate.step
+        u, scale = COOLING * (iterate.u + step), COOLING * scale
+        if not goal.met(iterate):
             break
-    dual = SemiDual(problem, pairs)
-    iterate = Ascent(dual, criterion, max_sweeps - sweeps, dtype, report).run(
-        u * (problem.scale / scale)
-    )
-    return iterate, sweeps + dual.sweeps
+    dual, steps = begin(problem.scale, criterion)
+    ascent = Ascent(dual, steps, criterion, max_sweeps - sweeps, dtype, report)
+    return ascent.run(u * (problem.scale / scale)), sweeps + dual.sweeps
 
 
 def _cold_start(problem: Problem, backend: Backend) -> Start:
@@ -148,12 +155,12 @@ def _start_from_centroids(problem: Problem, backend: Backend) -> Start:
     )
     scale = _warmer(problem, _LOST_LOGIT / max(math.sqrt(abs(row_loss * column_loss)), _LEAST_LOSS))
     coarse = Problem(rows, columns, scale)
-    pairs = backend.bind(rows.measure.unit, columns.measure.unit)
+    pairs, sampler = bind(coarse, backend)
     criterion = Tolerance(
         _FINER_COARSE_TOL if len(problem.target.measure.unit) > _MANY_POINTS else _COARSE_TOL
     )
     iterate, _ = _anneal(
-        coarse, pairs, criterion, _MOST_COARSE_SWEEPS, _cold_start(coarse, backend), silent
+        coarse, pairs, sampler, criterion, _MOST_COARSE_SWEEPS, _cold_start(coarse, backend), silent
     )
     log_rows = coarse.log_masses()[0] + (coarse.row_damping - 1.0) * iterate.lse
     logits = Logits(scale, log_rows, iterate.dtype, np.log(_COARSE_TOL * rows.measure.weights))

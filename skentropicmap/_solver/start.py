@@ -3,7 +3,6 @@
 import numpy as np
 
 from .._geometry.covariance import entropic_gain
-from .._geometry.kdtree import kd_order
 from .._geometry.measure import Measure
 from .._utils.linalg import LARGEST_SERIAL_ORDER, dot, squared_norms, times
 from .._utils.typing import Array
@@ -42,7 +41,7 @@ def centroids(side: Side, count: int) -> tuple[Side, float]:
     measure = side.measure
     if 2 * count > len(measure.unit):
         return side, 0.0
-    tree = kd_order(measure.unit, measure.weights, 1)
+    tree = measure.tree
     starts, weights = tree.cells(count), measure.weights[tree.order]
     totals = np.add.reduceat(weights, starts)
 

@@ -30,6 +30,8 @@ _SKIP_PER_TOL, _PROMISE_SKIP_PER_TOL = 6.0, 2.0
 _MOST_SKIP, LEAST_SKIP = 1e-2, 1e-30
 # A stage only starts the next, so its tolerance is this many times the final one, within bounds.
 _STAGE_SLACK, _TIGHTEST_STAGE, _LOOSEST_STAGE = 100.0, 1e-4, 0.05
+# From this marginal error, a sampled step leaves less than the next fall in ε will add.
+_SAMPLED_STAGE = 0.1
 # No column of a polished solution has its log-mass further off. A stage allows this many times it.
 _POLISHED_STEP, _STAGE_STEP_SLACK = 1e-2, 10.0
 # float32 serves if the farthest pair's rounding moves an image by less than this many units, and no
@@ -56,6 +58,10 @@ class Tolerance:
         return Tolerance(
             max(self.tol, min(_LOOSEST_STAGE, _STAGE_SLACK * self.tol), _TIGHTEST_STAGE)
         )
+
+    def before_a_sampled_step(self) -> "Tolerance":
+        """Return what a stage must reach, for a last sampled step to do the rest unchecked."""
+        return Tolerance(max(self.tol, _SAMPLED_STAGE)) if self._largest_step == math.inf else self
 
     def met(self, iterate: Iterate) -> bool:
         return iterate.marginal_error <= self.tol

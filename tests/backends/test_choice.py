@@ -122,7 +122,9 @@ def test_keops_on_two_jobs_with_a_cold_cache(tmp_path):
         search = GridSearchCV(EntropicMap(), grid, cv=2, n_jobs=2, error_score="raise").fit(X, Y)
         np.testing.assert_allclose(*search.cv_results_["mean_test_score"].reshape(2, 2), rtol=1e-6)
     """
-    assert run_python(code, KEOPS_CACHE_FOLDER=str(tmp_path)) == ""
+    # Python warns of other packages' syntax where it finds them uncompiled.
+    settings = {"KEOPS_CACHE_FOLDER": str(tmp_path), "PYTHONWARNINGS": "ignore::SyntaxWarning"}
+    assert run_python(code, **settings) == ""
 
 
 def test_cuda_tensors_are_accepted(pair):

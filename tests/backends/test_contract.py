@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from skentropicmap import EntropicMap
 from skentropicmap._backends import Logits
+from skentropicmap._backends.protocol import Draw
 
 from .. import reference
 from ..conftest import require_backend
@@ -42,6 +43,32 @@ def check_contract(engine, rng, shape, dtype, tol):
 @pytest.mark.parametrize("size", [(1, 1), (1, 70), (70, 1), (7, 64), (133, 65), (150, 2300)])
 def test_reductions(backend, rng, size, dtype, tol):
     check_contract(require_backend(backend), rng, (*size, 2), dtype, tol)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("scale", [0.0, 3.0, 300.0])
+def test_a_sample_is_right_on_average_and_keeps_the_heavy_pairs(backend, rng, scale, dtype):
+    x, y, bias, z = problem(rng, 3, 700, 2, scale)
+    copies, p = 64, reference.softmax(z)
+    pairs = require_backend(backend).bind(np.repeat(x, copies, axis=0), y)
+
+    def drawn(seed):
+        logits, dense = Logits(scale, bias, dtype), np.zeros((3 * copies, 700))
+        sample = pairs.sweep(logits, np.zeros(len(dense)), 0.0, Draw(96, seed)).sample
+        for row, columns, estimates, count in zip(dense, *sample, strict=True):
+            assert 1 <= count <= 96
+            row[columns[:count]] = estimates[:count]
+        return dense.reshape(3, copies, 700)
+
+    estimates = drawn(1)
+    # Keeping k pairs a row leaves a variance of at most p/k, here with k = 48.
+    assert ((estimates - p[:, None]) ** 2).sum(axis=2).mean() < 1 / 48
+    assert ((estimates.mean(axis=1) - p) ** 2).sum(axis=1).mean() < 1 / 48 / copies + 1e-7
+    assert_allclose(estimates.sum(axis=2).mean(), 1, atol=0.03)
+    heavy = np.broadcast_to(p[:, None], estimates.shape)
+    assert_allclose(estimates[heavy > 0.05], heavy[heavy > 0.05], rtol=1e-3)
+    assert_array_equal(drawn(1), estimates)
+    assert scale == 300 or (drawn(2) != estimates).any()
 
 
 def test_many_features_and_values(backend, rng):

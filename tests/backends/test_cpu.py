@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from skentropicmap import EntropicMap, SinkhornMap
 from skentropicmap._backends import Logits
 from skentropicmap._backends.cpu import NumbaBackend, layout
+from skentropicmap._backends.protocol import Draw
 
 from .. import hard_problems, reference
 from ..processes import run_python
@@ -108,6 +109,33 @@ def test_truncation_gives_way_where_its_probe_misses_the_crowded_rows(rng):
     check_sweep(NumbaBackend().bind(x, y), logits, x @ y.T + bias, np.zeros(640), 0.0, 1e-10)
 
 
+@pytest.mark.parametrize(("dtype", "tol"), [(np.float32, 3e-4), (np.float64, 1e-10)])
+@pytest.mark.parametrize("change", ["none", "noise", "a column rises", "one falls", "cooling"])
+def test_peaks_lose_no_more_than_they_report(rng, dtype, tol, change):
+    x, y = (hard_problems.many_clusters(rng, n, 12) / 100 for n in (1500, 1200))
+    scale, floor, log_mass = 20.0, np.full(1200, np.log(1e-2 / 1200)), np.full(1500, -np.log(1500))
+    bias, first = -scale * (y**2).sum(axis=1) / 2, np.arange(1200) == 0
+    drift = {"noise": rng.normal(size=1200), "a column rises": 12.0 * first}.get(change, 0.0)
+    drift, growth = drift - 15.0 * first * (change == "one falls"), 1 + (change == "cooling") / 2
+    with hard_problems.as_if_large():
+        pairs = NumbaBackend().bind(x, y)
+    for step in range(4):
+        sweep = pairs.sweep(Logits(scale, bias, dtype, floor), log_mass, 0.0, Draw(96, step))
+        z = scale * x @ y.T + bias
+        lost = -np.expm1(sweep.lse - reference.logsumexp(z, 1))
+        assert step == 0 or sweep.lost.max() > 0, "nothing was skipped"
+        assert (np.abs(lost) <= sweep.lost + tol).all()
+        mass = reference.softmax(z).mean(axis=0)
+        assert np.abs(sweep.mass - mass).sum() <= 2 * sweep.lost.mean() + tol
+        scale, bias = growth * scale, growth * (bias + drift)
+
+
+@pytest.mark.parametrize(("dtype", "tol"), PRECISIONS)
+def test_rows_too_long_to_hold_are_computed_twice(rng, monkeypatch, dtype, tol):
+    monkeypatch.setattr(layout, "_BLOCK_BYTES", 0)
+    check_contract(NumbaBackend(), rng, (61, 30_000, 20), dtype, 3 * tol)
+
+
 @pytest.mark.parametrize(("dtype", "tol"), [(np.float32, 1e-5), (np.float64, 1e-12)])
 def test_skipping_leaves_a_row_independent_of_its_neighbours(rng, dtype, tol):
     X, Y = rng.normal(size=(2, 2500, 2)).astype(dtype)
@@ -128,10 +156,10 @@ def test_selection(rng, m, count):
 def test_kernel_is_vectorised_and_right_with_avx2_alone(tmp_path):
     code = """
         import numpy as np
-        from skentropicmap._backends.cpu import NumbaBackend, kernels
+        from skentropicmap._backends.cpu import NumbaBackend, sweeping
         from tests.backends.test_contract import check_contract
         check_contract(NumbaBackend(), np.random.default_rng(0), (70, 999, 3), np.float32, 2e-4)
-        assembly = kernels.sweep.inspect_asm(kernels.sweep.signatures[0])
+        assembly = sweeping.sweep.inspect_asm(sweeping.sweep.signatures[0])
         packed = [line for line in assembly.splitlines() if "vfmadd" in line and "ymm" in line]
         assert len(packed) >= 20 and "zmm" not in assembly
     """

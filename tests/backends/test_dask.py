@@ -82,6 +82,12 @@ class TestOnACluster:
             model.transform(da.from_array(pair[0], chunks=30)).compute(), expected, atol=1e-6
         )
 
+    def test_climbs_on_the_shards_samples(self, rng):
+        X, Y = rng.normal(size=(2, 6000, 30))
+        here, there = (EntropicMap(backend=name).fit(X, Y) for name in ("numba", "dask"))
+        assert there.n_iter_ <= here.n_iter_ + 2 <= 14
+        assert_allclose(there.transform(X[:200]), here.transform(X[:200]), atol=1e-3)
+
     def test_points_are_sent_once(self, client, pair, monkeypatch):
         sent, scatter = [], client.scatter
         monkeypatch.setattr(

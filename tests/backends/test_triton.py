@@ -46,10 +46,12 @@ def test_kernels_compile_for_sm_90_and_use_tensor_cores():
         for dtype, pointer in [(np.float32, "*fp32"), (np.float64, "*fp64")]:
             for d in (3, 784):
                 for kernel, width in [(kernels.column_sums, None), (kernels.row_averages, 0),
-                                      (kernels.row_averages, d)]:
+                                      (kernels.row_averages, d), (kernels.draw, None)]:
                     constants = backend.constants(dtype, d, width)
                     special = dict.fromkeys(["lse", "out", "mass", "overlap"], "*fp64")
                     special |= dict.fromkeys(["n", "m", "width"], "i32")
+                    special |= dict.fromkeys(["places", "columns", "counts"], "*i32")
+                    special |= {"estimates": "*fp32", "shift": "fp32"}
                     special |= dict.fromkeys(constants, "constexpr")
                     signature = {name: special.get(name, pointer) for name in kernel.arg_names}
                     source = ASTSource(kernel, signature, constants)

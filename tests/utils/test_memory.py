@@ -110,4 +110,6 @@ def test_memory_is_linear(rng, d):
         return np.array([fit, transform])
 
     peaks(2500)  # compile first
-    assert (peaks(25_000) <= 10.5 * peaks(2500)).all()
+    small, large = peaks(15_000), peaks(30_000)  # both climb on samples
+    assert (large <= 2.2 * small).all()
+    assert (large <= 2500 * 30_000).all()

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from skentropicmap import EntropicMap, SinkhornMap
-from skentropicmap._backends.cpu import kernels
+from skentropicmap._backends.cpu import sweeping
 
 from ..processes import run_python
 
@@ -75,10 +75,10 @@ def test_fits_after_fork_and_without_a_writable_cache():
             raise OSError(errno.EROFS, "Read-only file system")
         tempfile.TemporaryFile = refuse
         from skentropicmap import EntropicMap
-        from skentropicmap._backends.cpu import kernels
+        from skentropicmap._backends.cpu import sweeping
         X, Y = np.random.default_rng(0).normal(size=(2, 1500, 6))
         expected = EntropicMap().fit(X, Y).target_potential_
-        assert kernels.sweep.stats.cache_path is None
+        assert sweeping.sweep.stats.cache_path is None
         if os.fork() == 0:
             signal.alarm(60)
             os._exit(int(not np.array_equal(EntropicMap().fit(X, Y).target_potential_, expected)))
@@ -87,10 +87,10 @@ def test_fits_after_fork_and_without_a_writable_cache():
 
 
 def threads_used(monkeypatch, data):
-    seen, sweep = set(), kernels.sweep
+    seen, sweep = set(), sweeping.sweep
     with monkeypatch.context() as patch:
         patch.setattr(
-            kernels, "sweep", lambda *args: (seen.add(threading.get_ident()), sweep(*args))
+            sweeping, "sweep", lambda *args: (seen.add(threading.get_ident()), sweep(*args))
         )
         EntropicMap().fit(*data)
     return len(seen)

@@ -8,26 +8,15 @@ import numpy as np
 
 from ..._utils.threads import run_shares
 from ..._utils.typing import Array
-from ..protocol import Averager, Logits, Pairs, Sweep
-from . import kernels, selection
+from ..protocol import Averager, Draw, Logits, Pairs, Sample, Sweep
+from . import averaging, selection, sweeping
 from .cache import KernelCache
-from .layout import LOG2_E, Columns, Rows, aligned_empty
+from .layout import LOG2_E, Columns, Rows, Scratch
+from .narrowing import narrow
+from .peaks import Peaks, no_peaks
+from .sampled import SampledPairs
+from .sampling import no_sample, sample_to_fill
 from .truncated import TruncatedKernel
-
-
-class _Scratch:
-    """One worker's room: for logits, and for the columns in reach of a tile and of a branch."""
-
-    def __init__(self, columns: Columns, *, whole_rows: bool, skips: bool) -> None:
-        self.block = columns.block(whole_rows or skips)
-        table = columns.table
-        self.no_spare = table[:0], columns.index[:0]
-        self.tile_spare, self.branch_spare = (
-            (aligned_empty(table.shape, table.dtype.type), np.empty_like(columns.index))
-            if skips
-            else self.no_spare
-            for _ in range(2)
-        )
 
 
 def _reduce(
@@ -35,84 +24,110 @@ def _reduce(
     x: Array,
     rows: Rows,
     columns: Columns,
-    scratches: list[_Scratch],
-    skips: bool,
+    scratches: list[Scratch],
     arguments: Callable[[int], tuple[Any, ...]],
+    *,
+    boxes: bool,
+    peaks: Peaks | None = None,
 ) -> tuple[Array, Array]:
     """Run a kernel on all rows, and return their log-sum-exp and lost probability."""
     lse, lost = np.empty(len(x)), np.zeros(len(x))
 
     def share(worker: int) -> Iterator[None]:
         scratch = scratches[worker]
-        spare = scratch.tile_spare if skips else scratch.no_spare
+        spare = scratch.tile_spare if boxes else scratch.no_spare
+        rest = columns.chunk, scratch.room, *spare, lse, lost, *arguments(worker)
         for tiles in rows.shares[worker]:
             table, index = columns.table, columns.index
-            if skips and rows.branches:
-                branch = slice(tiles[0, 0], tiles[-1, 1])
-                table, index, lost[branch] = kernels.narrow(
-                    x[branch], table, index, scratch.block, *scratch.branch_spare
+            branch = slice(tiles[0, 0], tiles[-1, 1])
+            if peaks:
+                table, index, lost[branch] = peaks.narrow(branch, columns, scratch)
+                for tile in tiles[:, None]:
+                    kernel(x, tile, table, index, *rest)
+                    yield
+                peaks.remember(branch, index, scratch, lse, lost)
+                continue
+            if boxes and rows.branches:
+                table, index, lost[branch] = narrow(
+                    x[branch], table, index, scratch.room, *scratch.branch_spare
                 )
-            common = x, tiles, table, index, columns.chunk, scratch.block, *spare, lse, lost
-            kernel(*common, *arguments(worker))
+            kernel(x, tiles, table, index, *rest)
             yield
 
     run_shares(share, len(rows.shares))
-    return rows.restored(lse / LOG2_E), rows.restored(lost)
+    return lse, lost
 
 
 class _Pairs:
     def __init__(self, x: Array, y: Array) -> None:
-        self._rows, self._y = Rows(x, len(y)), y
+        self._rows, self._y = Rows(x, len(y), again=True), y
         self._dtype: type | None = None
         self._scale: float | None = None
         self._cache = KernelCache(self._rows, y.shape)
+        self._peaks = Peaks(self._rows, len(y)) if self._rows.peaks else None
 
     def log_sums(self, logits: Logits) -> tuple[Array, Array]:
         no_mass = np.empty((len(self._rows.shares), 2, 0))
-        return self._run(logits, np.zeros(len(self._rows.points)), 0.0, no_mass)
+        no_weights = np.zeros(len(self._rows.points))
+        return self._run(logits, no_weights, 0.0, no_mass, no_sample(logits.dtype))
 
-    def sweep(self, logits: Logits, log_mass: Array, damping: float) -> Sweep:
-        sums = np.zeros((len(self._rows.shares), 2, len(self._y)))
-        lse, lost = self._run(logits, self._rows.arranged(log_mass) * LOG2_E, damping, sums)
+    def sweep(
+        self, logits: Logits, log_mass: Array, damping: float, draw: Draw | None = None
+    ) -> Sweep:
+        rows, sample = self._rows, no_sample(logits.dtype)
+        if draw:
+            order = np.arange(len(log_mass)) if rows.order is None else rows.order
+            sample = sample_to_fill(draw, order, logits.dtype)
+        sums = np.zeros((len(rows.shares), 2, len(self._y)))
+        lse, lost = self._run(logits, rows.arranged(log_mass) * LOG2_E, damping, sums, sample)
         mass, overlap = sums.sum(axis=0) if len(sums) > 1 else sums[0]
-        return Sweep(lse, mass, overlap, lost)
+        return Sweep(lse, mass, overlap, lost, Sample(*sample[-3:]) if draw else None)
 
     def _run(
-        self, logits: Logits, log_mass: Array, damping: float, sums: Array
+        self, logits: Logits, log_mass: Array, damping: float, sums: Array, sample: tuple[Any, ...]
     ) -> tuple[Array, Array]:
-        rows = self._rows
-        if logits.dtype is not self._dtype:
-            self._columns = Columns(self._y, logits.dtype)
-            self._scratches = [
-                _Scratch(self._columns, whole_rows=True, skips=rows.skips) for _ in rows.shares
-            ]
-            self._blocks = [scratch.block for scratch in self._scratches]
-            self._truncated = TruncatedKernel(rows, self._columns, self._blocks)
-            self._dtype, self._scale = logits.dtype, None
+        rows, peaks, dtype = self._rows, self._peaks, logits.dtype
+        drawing = len(sample[-1]) > 0
+        if dtype is not self._dtype:
+            self._columns = Columns(self._y, dtype)
+            self._scratches = [Scratch(self._columns) for _ in rows.shares]
+            self._truncated = TruncatedKernel(rows, self._columns, self._scratches)
+            self._dtype, self._scale = dtype, None
         if logits.scale != self._scale:
-            self._x, self._scale = rows.scaled(logits.scale, logits.dtype), logits.scale
+            self._x, self._scale = rows.scaled(logits.scale, dtype), logits.scale
+        if not drawing and (found := self._from_kept_terms(logits, log_mass, damping, sums)):
+            return rows.restored(found[0]), rows.restored(found[1])
+
+        self._columns.set_bias(logits.bias, logits.floor)
+        cache = self._cache.open(logits, self._columns, wanted=not drawing)
+        if peaks:
+            peaks.begin(logits)
+
+        def arguments(worker: int) -> tuple[Any, ...]:
+            scratch = self._scratches[worker]
+            to_fill = cache, peaks.to_fill(scratch) if peaks else no_peaks(dtype), sample
+            own = scratch.height, scratch.column_sums, sums[worker]
+            return log_mass, float(damping), *own, *to_fill
+
+        operands = self._x, rows, self._columns, self._scratches, arguments
+        boxes = rows.boxes and logits.floor is not None
+        lse, lost = _reduce(sweeping.sweep, *operands, boxes=boxes, peaks=peaks)
+        if peaks:
+            peaks.finish(logits, lse)
+        if cache.size:
+            self._cache.filled(logits, lse / LOG2_E)
+        return rows.restored(lse / LOG2_E), rows.restored(lost)
+
+    def _from_kept_terms(
+        self, logits: Logits, log_mass: Array, damping: float, sums: Array
+    ) -> tuple[Array, Array] | None:
+        """Sweep the whole kernel or the truncated one, if either serves."""
         if self._cache.serves(logits):
-            lse = self._cache.sweep(logits, log_mass, float(damping), self._blocks, sums)
+            blocks = [scratch.column_sums for scratch in self._scratches]
+            lse = self._cache.sweep(logits, log_mass, float(damping), blocks, sums)
             return lse, np.zeros(len(lse))
         truncated = functools.partial(self._truncated.sweep, logits, log_mass, float(damping), sums)
-        if found := truncated() or (self._truncated.choose(self._x, logits) and truncated()):
-            return found
-
-        skips = rows.skips and logits.floor is not None
-        self._columns.set_bias(logits.bias, logits.floor if skips else None)
-        cache = self._cache.open(logits, self._columns)
-        lse, lost = _reduce(
-            kernels.sweep,
-            self._x,
-            rows,
-            self._columns,
-            self._scratches,
-            skips,
-            lambda worker: (log_mass, float(damping), sums[worker], cache),
-        )
-        if cache.size:
-            self._cache.filled(logits, lse)
-        return lse, lost
+        return truncated() or (truncated() if self._truncated.choose(self._x, logits) else None)
 
 
 class _Averager:
@@ -125,19 +140,13 @@ class _Averager:
     def __call__(self, x: Array) -> tuple[Array, Array]:
         columns, logits = self._columns, self._logits
         rows = Rows(x, columns.count, values=self._width, may_skip=logits.floor is not None)
-        scratches = [_Scratch(columns, whole_rows=False, skips=rows.skips) for _ in rows.shares]
+        scratches = [Scratch(columns) for _ in rows.shares]
         out = np.empty((len(x), self._width))
-        scaled = rows.scaled(logits.scale, logits.dtype)
+        operands = rows.scaled(logits.scale, logits.dtype), rows, columns, scratches
         lse, _ = _reduce(
-            kernels.average,
-            scaled,
-            rows,
-            columns,
-            scratches,
-            rows.skips,
-            lambda _: (self._field, out),
+            averaging.average, *operands, lambda _: (self._field, out), boxes=rows.boxes
         )
-        return lse, rows.restored(out)
+        return rows.restored(lse / LOG2_E), rows.restored(out)
 
 
 class NumbaBackend:
@@ -149,6 +158,9 @@ class NumbaBackend:
 
     def bind(self, x: Array, y: Array) -> Pairs:
         return _Pairs(x, y)
+
+    def bind_sample(self, sample: Sample, bias: Array) -> Pairs:
+        return SampledPairs(sample, bias)
 
     def averager(self, y: Array, logits: Logits, values: Array) -> Averager:
         return _Averager(y, logits, values)

@@ -1,14 +1,17 @@
 """Keep a sweep's terms, where reading them back is quicker than computing them again."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
+from ..._utils.jit import jit
 from ..._utils.threads import run_shares
 from ..._utils.typing import Array
 from ..protocol import Logits
-from . import kernels
 from .layout import LOG2_E, Columns, Rows, aligned_empty
+from .simd import filled, fma, load, store, total
+from .sweeping import CACHE_GAIN, LIGHTEST32, collect_sums, row_mass
 
 BUDGET_BYTES = 2**28
 _LOWEST_DIMENSION = 16
@@ -23,16 +26,17 @@ class KernelCache:
     def __init__(self, rows: Rows, shape: tuple[int, ...]) -> None:
         self._rows, (m, d) = rows, shape
         pairs = len(rows.points) * m
-        self._pays = d >= _LOWEST_DIMENSION and pairs * d >= _LEAST_WORK
+        self._pays = d >= _LOWEST_DIMENSION and pairs * d >= _LEAST_WORK and not rows.peaks
         self._terms: Array | None = None
         self._logits: Logits | None = None
 
-    def open(self, logits: Logits, columns: Columns) -> Array:
+    def open(self, logits: Logits, columns: Columns, *, wanted: bool) -> Array:
         """Return the array for a sweep to fill, which is empty if caching doesn't pay."""
         packs, _, lanes = columns.table.shape
         shape = len(self._rows.points), packs, lanes
         self._logits, self._index = None, columns.index
-        if not (self._pays and logits.dtype is np.float32 and 4 * np.prod(shape) <= BUDGET_BYTES):
+        fits = logits.dtype is np.float32 and 4 * math.prod(shape) <= BUDGET_BYTES
+        if not (wanted and self._pays and fits):
             return np.empty((0, 0, 0), logits.dtype)
         if self._terms is None:
             self._terms = aligned_empty(shape, np.float32)
@@ -67,7 +71,7 @@ class KernelCache:
 
         def share(worker: int) -> Iterator[None]:
             for tiles in shares[worker]:
-                kernels.cached_sweep(
+                _sweep(
                     terms,
                     tiles,
                     padded,
@@ -85,3 +89,54 @@ class KernelCache:
             sums *= scaling
             sums[:, 1] *= scaling
         return lse / LOG2_E
+
+
+@jit
+def _sweep(
+    cache: Array,
+    tiles: Array,
+    scaling: Array,
+    index: Array,
+    block: Array,
+    lse: Array,
+    log_mass: Array,
+    damping: float,
+    mass: Array,
+) -> None:
+    """Sweep cached terms whose columns are multiplied by `scaling`, adding to `lse`.
+
+    The caller multiplies the column sums by the scaling and by its square.
+    """
+    packs = len(scaling)
+    zeros = filled(load(scaling, (0, 0)), 0.0)
+    sums, inverses, weights = np.empty(4), np.empty(4, cache.dtype), np.empty(4, cache.dtype)
+    for t in range(len(tiles)):
+        block.fill(LIGHTEST32)
+        stop = tiles[t, 1]
+        for i in range(tiles[t, 0], stop, 4):
+            i1, i2, i3 = min(i + 1, stop - 1), min(i + 2, stop - 1), min(i + 3, stop - 1)
+            s0 = s1 = s2 = s3 = zeros + LIGHTEST32
+            for p in range(packs):
+                factors = load(scaling, (p, 0))
+                s0 = fma(load(cache, (i, p, 0)), factors, s0)
+                s1 = fma(load(cache, (i1, p, 0)), factors, s1)
+                s2 = fma(load(cache, (i2, p, 0)), factors, s2)
+                s3 = fma(load(cache, (i3, p, 0)), factors, s3)
+            sums[0], sums[1], sums[2], sums[3] = total(s0), total(s1), total(s2), total(s3)
+            rows = min(4, stop - i)
+            for r in range(rows):
+                lse[i + r] += math.log2(sums[r] / CACHE_GAIN)
+                inverses[r] = 1.0 / sums[r]
+                weights[r] = row_mass(log_mass[i + r], damping, lse[i + r]) * inverses[r]
+            for p in range(packs if mass.size else 0):
+                masses, squares = load(block, (0, p, 0)), load(block, (1, p, 0))
+                for r in range(rows):
+                    terms = load(cache, (i + r, p, 0))
+                    flow = fma(weights[r], terms, zeros + LIGHTEST32)
+                    masses, squares = (
+                        masses + flow,
+                        fma(fma(inverses[r], terms, zeros), flow, squares),
+                    )
+                store(block, (0, p, 0), masses)
+                store(block, (1, p, 0), squares)
+        collect_sums(block, index, mass)

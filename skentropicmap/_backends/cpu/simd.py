@@ -199,6 +199,20 @@ def exp2(_: Any, power: Any) -> Any:
 
 
 @intrinsic
+def rough_log2(_: Any, values: Any) -> Any:
+    """Read log₂ off the bits of positive floats. It is too low by at most 0.09."""
+
+    def emit(builder: Any, pack: Pack, values: Any) -> Any:
+        bits = pack.dtype.bitwidth
+        raw = builder.bitcast(values, ir.VectorType(ir.IntType(bits), pack.lanes))
+        unit, offset = 2.0 ** -_MANTISSA_BITS[bits], 1.0 - np.finfo(f"float{bits}").maxexp
+        constants = (ir.Constant(values.type, [value] * pack.lanes) for value in (unit, offset))
+        return _emit_fma(builder, pack, builder.sitofp(raw, values.type), *constants)
+
+    return _lanewise(emit, values)
+
+
+@intrinsic
 def largest(_: Any, values: Any) -> Any:
     """Reduce a pack to its maximum."""
 
@@ -271,3 +285,4 @@ def _overload_operator(function: Any, instruction: str) -> None:
 
 _overload_operator(operator.add, "fadd")
 _overload_operator(operator.sub, "fsub")
+_overload_operator(operator.mul, "fmul")

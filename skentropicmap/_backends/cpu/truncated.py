@@ -13,9 +13,10 @@ from ..._utils.jit import jit, jit_sums
 from ..._utils.threads import run_shares
 from ..._utils.typing import Array
 from ..protocol import Logits
-from .kernels import row_mass, whole_rows
-from .layout import LOG2_E, Columns, Rows
+from .kernels import whole_rows
+from .layout import LOG2_E, Columns, Rows, Scratch
 from .simd import exp2, first_lane, fma, lanes_at_least, largest, load, load_two, maximum, store
+from .sweeping import row_mass
 
 _MOST_PAIRS, _MOST_FOR_EACH_POINT = 2**24, 600
 _FEWEST_PAIRS = 2e5
@@ -32,12 +33,12 @@ _WORST_OVER_MEAN = 100.0
 class TruncatedKernel:
     """Each row's heavy terms at one bias, in one pair of arrays for each worker."""
 
-    def __init__(self, rows: Rows, columns: Columns, blocks: list[Array]) -> None:
-        self._rows, self._columns, self._blocks = rows, columns, blocks
+    def __init__(self, rows: Rows, columns: Columns, scratches: list[Scratch]) -> None:
+        self._rows, self._columns, self._scratches = rows, columns, scratches
         pairs = len(rows.points) * columns.count
         linear = _MOST_FOR_EACH_POINT * (len(rows.points) + columns.count)
         self._room = int(min(1.5 * _DENSEST * pairs, linear, _MOST_PAIRS))
-        self._pays = pairs >= _FEWEST_PAIRS and not rows.skips
+        self._pays = pairs >= _FEWEST_PAIRS and not rows.boxes
         self._arenas: list[tuple[Array, Array]] = []
         self._logits: Logits | None = None
 
@@ -54,7 +55,7 @@ class TruncatedKernel:
             return np.empty(size, np.uint32), np.empty(size, logits.dtype)
 
         def keep(x: Array, tiles: Array, worker: int, into: tuple[Array, Array], end: int) -> int:
-            block = self._blocks[worker]
+            block = self._scratches[worker].whole_rows
             return int(
                 _keep(x, tiles, columns.table, columns.chunk, block, *into, spans, tops, end)
             )
@@ -132,7 +133,7 @@ def _keep(
 ) -> int:
     """Append each row's terms that reach the floor. Return the new end, or −1 if out of room."""
     packs, _, lanes = table.shape
-    height, floor_field, group = len(block) - 2, x.shape[1] + 1, 64 // lanes
+    height, floor_field, group = len(block), x.shape[1] + 1, 64 // lanes
     for t in range(len(tiles)):
         for start in range(tiles[t, 0], tiles[t, 1], height):
             rows = min(height, tiles[t, 1] - start)

@@ -9,49 +9,17 @@ from typing import Any
 import numpy as np
 
 from ..._utils.typing import Array
-from ..protocol import Averager, Logits, Pairs, Sweep
+from ..protocol import Averager, Draw, Logits, Pairs, Sample, Sweep
 from ..row_slices import row_masses, row_slices
+from .bindings import Binding, NumpyBinding, TorchBinding
+from .sampling import draw_sample
 from .startup import exclusive, import_pykeops
 
 # Wider weighted averages spill a GPU's registers.
 _VALUES_AT_ONCE = 32
 
 
-class _NumpyBinding:
-    """Uploads every argument on each call."""
-
-    def __init__(self) -> None:
-        from pykeops.numpy import LazyTensor
-
-        self.lazy = LazyTensor
-
-    def put(self, array: Array, dtype: type) -> Any:
-        return np.ascontiguousarray(array, dtype)
-
-    def get(self, array: Any) -> Array:
-        return np.asarray(array, np.float64)
-
-
-class _TorchBinding:
-    """Keeps arrays on the device between calls."""
-
-    def __init__(self, device: str) -> None:
-        import torch
-        from pykeops.torch import LazyTensor
-
-        self.lazy, self._tensor = LazyTensor, functools.partial(torch.tensor, device=device)
-
-    def put(self, array: Array, dtype: type) -> Any:
-        return self._tensor(np.ascontiguousarray(array, dtype))
-
-    def get(self, array: Any) -> Array:
-        return np.asarray(array.cpu(), np.float64)
-
-
-_Binding = _NumpyBinding | _TorchBinding
-
-
-def _symbolic(binding: _Binding, x: Any, y: Any, logits: Logits, bias: Any) -> Any:
+def _symbolic(binding: Binding, x: Any, y: Any, logits: Logits, bias: Any) -> Any:
     """Return the logits as a formula. The scale is a parameter, so a new ε compiles nothing."""
     lazy = binding.lazy
     scale = lazy(binding.put(np.array([logits.scale]), logits.dtype))
@@ -70,9 +38,12 @@ class _Pairs:
                 lse[rows] = binding.get(z.logsumexp(axis=1))[:, 0]
         return lse, np.zeros(len(lse))
 
-    def sweep(self, logits: Logits, log_mass: Array, damping: float) -> Sweep:
+    def sweep(
+        self, logits: Logits, log_mass: Array, damping: float, draw: Draw | None = None
+    ) -> Sweep:
         binding = self._backend.binding
         lse, sums = np.empty(len(log_mass)), np.zeros((len(logits.bias), 2))
+        sample = Sample.empty(len(lse), draw.width) if draw else None
         for rows, z in self._slices(logits):
             with self._backend.running("sweep", self._points[1], logits):
                 held_lse = z.logsumexp(axis=1)
@@ -85,7 +56,11 @@ class _Pairs:
                 powers = binding.lazy(binding.put(np.array([-1, -2]), logits.dtype))
                 row_mass = binding.lazy(binding.put(mass[:, None], logits.dtype), axis=0)
                 sums += binding.get((row_mass * (powers * surprise).exp()).sum(axis=0))
-        return Sweep(lse, sums[:, 0].copy(), sums[:, 1].copy(), np.zeros(len(lse)))
+            if draw and sample:
+                with self._backend.running(f"draw of {draw.width}", self._points[1], logits):
+                    part = Sample(*(array[rows] for array in sample))
+                    draw_sample(binding, surprise, logits, draw.seed + rows.start, part)
+        return Sweep(lse, sums[:, 0].copy(), sums[:, 1].copy(), np.zeros(len(lse)), sample)
 
     def _slices(self, logits: Logits) -> Iterator[tuple[slice, Any]]:
         binding = self._backend.binding
@@ -129,7 +104,7 @@ class KeOpsBackend:
             import torch
 
             torch_device = "cuda" if torch.cuda.is_available() else None
-        self.binding: _Binding = _TorchBinding(torch_device) if torch_device else _NumpyBinding()
+        self.binding: Binding = TorchBinding(torch_device) if torch_device else NumpyBinding()
 
     def bind(self, x: Array, y: Array) -> Pairs:
         return _Pairs(self, x, y)

@@ -1,6 +1,7 @@
 """Launch the kernels on tensors that torch holds on the device."""
 
 import functools
+import math
 import threading
 from typing import Any
 
@@ -9,7 +10,8 @@ import torch
 import triton
 
 from ..._utils.typing import Array
-from ..protocol import Averager, Logits, Pairs, Sweep, Unavailable
+from ..levels import shuffled_levels
+from ..protocol import Averager, Draw, Logits, Pairs, Sample, Sweep, Unavailable
 from ..row_slices import row_masses, row_slices
 from . import kernels
 
@@ -60,10 +62,13 @@ class _Pairs:
         parts = [_average(x[rows], y, bias, y, 0, logits.dtype)[0] for rows in self._slices]
         return _to_host(torch.cat(parts)), np.zeros(len(x))
 
-    def sweep(self, logits: Logits, log_mass: Array, damping: float) -> Sweep:
+    def sweep(
+        self, logits: Logits, log_mass: Array, damping: float, draw: Draw | None = None
+    ) -> Sweep:
         x, y, bias = self._operands(logits)
         options, lse = constants(logits.dtype, x.shape[1]), np.empty(len(x))
         sums = torch.zeros((2, len(y)), dtype=torch.float64, device=x.device)
+        sample = Sample.empty(len(x), draw.width) if draw else None
         for rows in self._slices:
             held_lse, _ = _average(x[rows], y, bias, y, 0, logits.dtype)
             lse[rows] = _to_host(held_lse)
@@ -72,8 +77,28 @@ class _Pairs:
                 kernels.column_sums[(triton.cdiv(len(y), options["TILE"]),)](
                     x[rows], y, bias, held_lse, weights, *sums, len(weights), len(y), **options
                 )
+            if draw and sample:
+                own = draw._replace(seed=draw.seed + rows.start)
+                drawn = self._draw(x[rows], y, bias, held_lse, own, logits.dtype)
+                for array, part in zip(sample, drawn, strict=True):
+                    array[rows] = _to_host(part)
         mass, overlap = _to_host(sums)
-        return Sweep(lse, mass, overlap, np.zeros(len(x)))
+        return Sweep(lse, mass, overlap, np.zeros(len(x)), sample)
+
+    def _draw(self, x: Any, y: Any, bias: Any, lse: Any, draw: Draw, dtype: type) -> list[Any]:
+        """Return the arrays of a `Sample`, on the device."""
+        n, options = len(x), constants(dtype, x.shape[1])
+        places = self._put(np.random.default_rng(draw.seed).integers(2**30, size=n), np.int32)
+        operands = x, y, bias, lse, self._put(np.log(shuffled_levels()), dtype), places
+        empty = functools.partial(torch.empty, device=x.device)
+        drawn = [empty((n, draw.width), dtype=kind) for kind in (torch.int32, torch.float32)]
+        drawn.append(empty(n, dtype=torch.int32))
+        # The shift that fills two thirds of a row whose pairs are all light.
+        shift = min(0.0, math.log(0.9 * kernels.SLOTS.value / draw.width))
+        with _LAUNCH_LOCK:
+            grid = (triton.cdiv(n, options["TILE"]),)
+            kernels.draw[grid](*operands, *drawn, n, len(y), draw.width, shift, **options)
+        return drawn
 
     def _operands(self, logits: Logits) -> tuple[Any, Any, Any]:
         if self._key != (logits.scale, logits.dtype):

@@ -5,8 +5,17 @@ Plain TF32 keeps only 10 bits of a logit, so float32 products use three of its p
 # mypy: disable-error-code="no-untyped-def"
 # Triton reads annotations as its own types, so pointers and sizes go without.
 
+import math
+
 import triton
 import triton.language as tl
+
+from ..levels import LEVELS, LIGHTEST_KEPT
+
+# Columns are dealt into slots, and about 0.6 pairs for each reach the geometric mean of the slots'
+# highest priorities. log τ is the logarithm of that mean, plus a shift.
+SLOTS = tl.constexpr(64)
+_LAST_LEVEL, _LOG_LIGHTEST = tl.constexpr(LEVELS - 1), tl.constexpr(math.log(LIGHTEST_KEPT))
 
 
 @triton.jit
@@ -95,3 +104,74 @@ def column_sums(
         squares += tl.sum(flow * p, 0)
     tl.store(mass + j, masses, j < m)
     tl.store(overlap + j, squares, j < m)
+
+
+@triton.jit
+def _priorities(
+    x,
+    y,
+    bias,
+    lse,
+    levels,
+    places,
+    i,
+    start,
+    n,
+    m,
+    D: tl.constexpr,
+    DEPTH: tl.constexpr,
+    PRECISION: tl.constexpr,
+):
+    """Return a tile's columns, and the logarithms of its probabilities and priorities."""
+    j = (start + tl.arange(0, SLOTS)).to(tl.int64)
+    log_p = _logits(x, y, bias, i, j, n, m, D, DEPTH, PRECISION) - lse[:, None]
+    # A row's high bits are its stride through the table, so that no two rows read it alike.
+    first = places + ((places >> 15) | 1) * (start // SLOTS)
+    level = tl.load(levels + ((first[:, None] + tl.arange(0, SLOTS)[None, :]) & _LAST_LEVEL))
+    return j, log_p, log_p - level
+
+
+@triton.jit
+def draw(
+    x,
+    y,
+    bias,
+    lse,
+    levels,
+    places,
+    columns,
+    estimates,
+    counts,
+    n,
+    m,
+    width,
+    shift,
+    D: tl.constexpr,
+    TILE: tl.constexpr,
+    DEPTH: tl.constexpr,
+    PRECISION: tl.constexpr,
+):
+    """Draw a sample for a tile of rows: one pass finds their thresholds, and another the pairs."""
+    i = tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE)
+    own_lse = tl.load(lse + i, i < n, 0.0).to(x.dtype.element_ty)
+    own_places = tl.load(places + i, i < n, 0)
+    highest = tl.full((TILE, SLOTS), _LOG_LIGHTEST, x.dtype.element_ty)
+    for start in range(0, m, SLOTS):
+        _, _, priority = _priorities(
+            x, y, bias, own_lse, levels, own_places, i, start, n, m, D, DEPTH, PRECISION
+        )
+        highest = tl.maximum(highest, priority)
+    threshold = tl.sum(highest, 1) / SLOTS + shift
+
+    count = tl.zeros((TILE,), tl.int32)
+    for start in range(0, m, SLOTS):
+        j, log_p, priority = _priorities(
+            x, y, bias, own_lse, levels, own_places, i, start, n, m, D, DEPTH, PRECISION
+        )
+        kept = ((priority >= threshold[:, None]) & (i[:, None] < n)).to(tl.int32)
+        at = count[:, None] + tl.cumsum(kept, 1) - 1
+        place, mask = i[:, None] * width + at, (kept > 0) & (at < width)
+        tl.store(columns + place, j[None, :].to(tl.int32) + 0 * at, mask)
+        tl.store(estimates + place, tl.exp(tl.maximum(log_p, threshold[:, None])), mask)
+        count += tl.sum(kept, 1)
+    tl.store(counts + i, tl.minimum(count, width), i < n)

@@ -1,0 +1,72 @@
+"""Decide whether to climb on samples of the pairs, and bind the points for that."""
+
+import numpy as np
+
+from .._backends import Backend, Logits, host_backend
+from .._backends.protocol import Draw, Pairs, Sample, Sweep, work
+from .._utils.typing import Array
+from .problem import Problem
+
+# The most pairs that a sample keeps for each point of the larger side. With half as many, some
+# groups of columns lose their links to the rest.
+_WIDTH = 96
+# Samples pay once a row's sweep takes this many multiply-adds for each pair that they keep of it.
+# Below that the CPU's kept terms are quicker. A GPU sweeps faster, but its samples go to the host.
+_LEAST_WORK_ON_A_CPU, _LEAST_WORK_ON_A_GPU = 2500, 100_000
+# A sample keeps at most this share of a row.
+_DENSEST = 1 / 8
+
+
+class Sampler:
+    """A problem's pairs in k-d order, which halves the time of a sweep of their samples."""
+
+    def __init__(self, problem: Problem, backend: Backend, width: int) -> None:
+        source, target = problem.source.measure, problem.target.measure
+        self.width, self._orders = width, (source.tree.order, target.tree.order)
+        pairs = backend.bind(source.unit[source.tree.order], target.unit[target.tree.order])
+        self.pairs: Pairs = _OrderedPairs(pairs, *self._orders)
+
+    def bind_sample(self, sample: Sample, bias: Array) -> Pairs:
+        """Bind a sample that these pairs drew."""
+        pairs = host_backend().bind_sample(sample, bias[self._orders[1]])
+        return _OrderedPairs(pairs, *self._orders)
+
+
+def bind(problem: Problem, backend: Backend) -> tuple[Pairs, Sampler | None]:
+    """Return a problem's pairs, and their sampler where one pays."""
+    x, y = problem.source.measure.unit, problem.target.measure.unit
+    width = _WIDTH * max(1, round(len(y) / len(x)))
+    least = _LEAST_WORK_ON_A_GPU if backend.on_gpu else _LEAST_WORK_ON_A_CPU
+    if work(1, *y.shape) < least * width or width > _DENSEST * len(y):
+        return backend.bind(x, y), None
+    sampler = Sampler(problem, backend, width)
+    return sampler.pairs, sampler
+
+
+class _OrderedPairs:
+    """Pairs whose rows and columns are held in other orders. Samples stay in those orders."""
+
+    def __init__(self, pairs: Pairs, rows: Array, columns: Array) -> None:
+        self._pairs, self._rows, self._columns = pairs, rows, columns
+
+    def log_sums(self, logits: Logits) -> tuple[Array, Array]:
+        lse, lost = self._pairs.log_sums(self._arranged(logits))
+        return _restored(lse, self._rows), _restored(lost, self._rows)
+
+    def sweep(
+        self, logits: Logits, log_mass: Array, damping: float, draw: Draw | None = None
+    ) -> Sweep:
+        found = self._pairs.sweep(self._arranged(logits), log_mass[self._rows], damping, draw)
+        lse, lost = (_restored(values, self._rows) for values in (found.lse, found.lost))
+        mass, overlap = (_restored(sums, self._columns) for sums in (found.mass, found.overlap))
+        return Sweep(lse, mass, overlap, lost, found.sample)
+
+    def _arranged(self, logits: Logits) -> Logits:
+        floor = None if logits.floor is None else logits.floor[self._columns]
+        return logits._replace(bias=logits.bias[self._columns], floor=floor)
+
+
+def _restored(values: Array, order: Array) -> Array:
+    result = np.empty_like(values)
+    result[order] = values
+    return result
