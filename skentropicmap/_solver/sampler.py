@@ -10,8 +10,10 @@ from .problem import Problem
 # The most pairs that a sample keeps for each point of the larger side. With half as many, some
 # groups of columns lose their links to the rest.
 _WIDTH = 96
+# Up to so many pairs, the terms that the CPU backend keeps are quicker than samples.
+_FEWEST_PAIRS = 2**26
 # Samples pay once a row's sweep takes this many multiply-adds for each pair that they keep of it.
-# Below that the CPU's kept terms are quicker. A GPU sweeps faster, but its samples go to the host.
+# A GPU sweeps faster, but its samples go to the host.
 _LEAST_WORK_ON_A_CPU, _LEAST_WORK_ON_A_GPU = 2500, 100_000
 # A sample keeps at most this share of a row.
 _DENSEST = 1 / 8
@@ -37,7 +39,8 @@ def bind(problem: Problem, backend: Backend) -> tuple[Pairs, Sampler | None]:
     x, y = problem.source.measure.unit, problem.target.measure.unit
     width = _WIDTH * max(1, round(len(y) / len(x)))
     least = _LEAST_WORK_ON_A_GPU if backend.on_gpu else _LEAST_WORK_ON_A_CPU
-    if work(1, *y.shape) < least * width or width > _DENSEST * len(y):
+    large = len(x) * len(y) > _FEWEST_PAIRS and work(1, *y.shape) >= least * width
+    if not large or width > _DENSEST * len(y):
         return backend.bind(x, y), None
     sampler = Sampler(problem, backend, width)
     return sampler.pairs, sampler

@@ -83,7 +83,7 @@ class TestOnACluster:
         )
 
     def test_climbs_on_the_shards_samples(self, rng):
-        X, Y = rng.normal(size=(2, 6000, 30))
+        X, Y = rng.normal(size=(2, 8500, 30))
         here, there = (EntropicMap(backend=name).fit(X, Y) for name in ("numba", "dask"))
         assert there.n_iter_ <= here.n_iter_ + 2 <= 14
         assert_allclose(there.transform(X[:200]), here.transform(X[:200]), atol=1e-3)
