@@ -39,7 +39,6 @@ def backend_for_queries(name: str, n: int, m: int, d: int) -> Backend:
 
 def _choose(name: str, n: int, m: int, d: int) -> Backend | Unavailable:
     if name == "auto":
-        # Triton is not a candidate until it has passed on a real GPU.
         return _best_device() if work(n, m, d) >= _WORK_WORTH_A_GPU else _NUMBA
     if name == "dask":  # not cached, because clients come and go
         return _on_cluster()

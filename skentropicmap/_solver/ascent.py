@@ -20,6 +20,8 @@ _SPARE_POLISHING_SWEEPS = 50
 # to this share of its best for so many sweeps. float32 gives up soon, since float64 takes over.
 _NEAR_ROUNDING, _PROGRESS = 4.0, 0.9
 _PATIENCE: dict[type, int] = {np.float32: 5, np.float64: 50}
+# A sampled step should gain far more than that, so float32 gives up sooner still.
+_PATIENCE_WITH_SAMPLES = 1
 # Where skipped pairs make up more than this share of the error, their bound is divided by this.
 _MOST_LOST, _SKIP_TIGHTENING = 1 / 3, 16.0
 # Sampled steps remember nothing, so their sweeps may skip this share of the last residual, up to a
@@ -83,9 +85,10 @@ class Ascent:
                     )
                 passed = iterate
             single = self._dtype is np.float32
+            patience = _PATIENCE_WITH_SAMPLES if single and dual.sampler else _PATIENCE[self._dtype]
             stalled = (
                 iterate.residual < _NEAR_ROUNDING * iterate.rounding
-                and dual.sweeps > best_sweep + _PATIENCE[self._dtype]
+                and dual.sweeps > best_sweep + patience
             )
             if not self._sweeps_left() or (stalled and not single):
                 return passed or min(iterate, best, key=lambda found: found.marginal_error)
