@@ -69,13 +69,15 @@ def heat(name, iterations, *case):
     """Return a contender's seconds, or why it has none."""
     course = course_of(*case)
     course.plain_iterations = iterations
+    if "multiscale" in name and course.X.shape[1] != 3:
+        return "3-D only"
     try:
         run, result = course.finish(CONTENDERS[name])
         if run and result < 3:  # a first run may include tuning
             (result,) = medians(run)
     except Exception as error:
         return repr(error)
-    return result
+    return "unfinished" if result == "slower" else result
 
 
 class Lane:
