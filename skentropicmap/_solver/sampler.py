@@ -13,7 +13,7 @@ _WIDTH = 96
 # Up to so many pairs, the terms that the CPU backend keeps are quicker than samples.
 _FEWEST_PAIRS = 2**26
 # Samples pay once a row's sweep takes this many multiply-adds for each pair that they keep of it.
-# A GPU sweeps faster, but its samples go to the host.
+# A GPU sweeps faster, but its samples go to the host. Its figure is an estimate.
 _LEAST_WORK_ON_A_CPU, _LEAST_WORK_ON_A_GPU = 2500, 100_000
 # A sample keeps at most this share of a row.
 _DENSEST = 1 / 8
