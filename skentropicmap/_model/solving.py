@@ -30,7 +30,7 @@ def forecast(problem: Problem, settings: Settings, sweeps: float) -> float | Non
     automatic = settings.backend == "auto"
     # A cluster's speed can't be told from here.
     watched = is_shown(settings.verbose) and settings.backend != "dask"
-    if not is_large(*size) or not (automatic or watched):
+    if not is_large(*size, watched=watched) or not (automatic or watched):
         return None
     seconds = sweep_seconds(problem, backend_for_queries(settings.backend, *size))
     if automatic:

@@ -19,7 +19,8 @@ def squared_distance(
 ) -> float:
     """Return the exact W₂². The backend finds a rough solution, and the CPU finishes it."""
     (n, d), m, forecast = source.points.shape, len(target.points), None
-    if d > 1 and is_large(n, m, d) and (backend == "auto" or is_shown(verbose)):
+    watched = is_shown(verbose)
+    if d > 1 and is_large(n, m, d, watched=watched) and (backend == "auto" or watched):
         problem = Problem.between(source.measure(), target.measure(), math.inf).at(1.0)
         seconds = sweep_seconds(problem, host_backend(), every_pair=True)
         if backend == "auto":

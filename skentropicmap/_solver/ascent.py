@@ -96,8 +96,9 @@ class Ascent:
             at_the_noise = iterate.residual < max(iterate.rounding, 2 * criterion.tol)
             if single and (stalled or (at_the_noise and not criterion.precise(iterate))):
                 self._dtype = np.float64
-                iterate = best = self._evaluate(iterate.u)
-                best_sweep = dual.sweeps
+                # A sampled step remembers nothing, so it can cross to the new precision.
+                iterate = self._advance(iterate) if dual.sampler else self._evaluate(iterate.u)
+                best, best_sweep = iterate, dual.sweeps
             elif self._skips_too_much(iterate):
                 self._skip_below, self._residual = self._skip_below / _SKIP_TIGHTENING, 0.0
                 iterate = self._evaluate(iterate.u)

@@ -15,8 +15,8 @@ from .rounding import SCALES_FOR_SINGLE
 from .start import gaussian_start
 
 LONGEST_SWEEP_SECONDS = 3600.0
-# Below this much work, a sweep takes a few seconds at most.
-_WORK_WORTH_TIMING = 1e11
+# Below this much work, a sweep takes a few seconds at most. Below the second, minutes at most.
+_WORK_WORTH_TIMING, _WORK_WORTH_A_REFUSAL = 1e11, 2e12
 # A trial has this much work at its fewest rows, and takes more rows until a clock can time it.
 _WORK_OF_A_TRIAL, _SHORTEST_TRIAL_SECONDS = 4e9, 0.1
 # Several patches even out dense and empty regions. A GPU needs many rows to show its speed.
@@ -27,9 +27,9 @@ _FEWEST_COLUMNS, _WARM_UP_ROWS = 64, 8
 _USUAL_SKIP = 1e-6
 
 
-def is_large(n: int, m: int, d: int) -> bool:
-    """Tell whether a sweep is long enough to be worth timing."""
-    return work(n, m, d) >= _WORK_WORTH_TIMING
+def is_large(n: int, m: int, d: int, *, watched: bool) -> bool:
+    """Tell whether a sweep is long enough to be worth timing, for a progress bar or a refusal."""
+    return work(n, m, d) >= (_WORK_WORTH_TIMING if watched else _WORK_WORTH_A_REFUSAL)
 
 
 def sweep_seconds(problem: Problem, backend: Backend, *, every_pair: bool = False) -> float:

@@ -45,6 +45,8 @@ class Iterate(NamedTuple):
     step: Array
     """Sinkhorn's step: the logarithm of the ratio of those masses."""
     preconditioner: Array
+    overlap: Array
+    """Each column's Σᵢ wᵢ pᵢⱼ². Its mass less this is the Hessian's diagonal."""
     wanted: Array
     row_masses: Array
     residual: float
@@ -68,7 +70,8 @@ class SemiDual:
     def __init__(self, problem: Problem, pairs: Pairs, sampler: Sampler | None = None) -> None:
         self.problem, self.pairs, self.sampler = problem, pairs, sampler
         self.sample: tuple[Sample, Array] | None = None
-        """The last sweep's sample, and its u."""
+        """The latest sample, and the u at which it was drawn."""
+        self.keeps_sample = False
         self._log_weights = np.log(problem.target.measure.weights)
         self._log_rows, self._log_columns = problem.log_masses()
         self._log_row_total = 0.0
@@ -90,10 +93,12 @@ class SemiDual:
 
         bias = self._log_weights + u
         logits = Logits(problem.scale, bias, dtype, log_wanted + math.log(skip_below))
-        self.sample = None  # two need not be in memory at once
-        draw = Draw(self.sampler.width, self.sweeps) if self.sampler else None
+        draw = None
+        if not self.keeps_sample:
+            self.sample = None  # two need not be in memory at once
+            draw = Draw(self.sampler.width, self.sweeps) if self.sampler else None
         sweep = self.pairs.sweep(logits, self._log_rows - self._log_row_total, row_damping, draw)
-        self.sample = sweep.sample and (sweep.sample, u)
+        self.sample = (sweep.sample, u) if sweep.sample else self.sample
         self.sweeps += 1
         rows, mass, overlap = source.measure.weights, sweep.mass, sweep.overlap
         if source.own_cost is None:
@@ -121,6 +126,7 @@ class SemiDual:
             gradient=gradient,
             step=step,
             preconditioner=preconditioner,
+            overlap=overlap,
             wanted=wanted,
             row_masses=rows,
             residual=residual,

@@ -27,12 +27,26 @@ _SHARE_OF_RESIDUAL, _SHARE_OF_TOL, _MOST_SWEEPS = 0.01, 0.25, 100
 # A sample can miss the few pairs that link two groups, or that reach a light column. So samples
 # are given up when the residual has not fallen to this share of its best for so many sweeps.
 _PROGRESS, _PATIENCE = 0.5, 8
+# Drawing makes a sweep half as long again, so a sample serves again while steps leave this share.
+_FULL_CONTRACTION = 1 / 15
 # A column of the copy is rescaled towards its true mass by at most e to this power.
 _WIDEST_RESCALING = 2.0
-# The mass wanted of it stays within this factor of what keeps the true ratio of wanted to held.
-_WIDEST_DEFECT = 2.0
+# The log-mass wanted of it is no further from the true ratio of wanted to held than this share of
+# Sinkhorn's step, up to a bound. Else a light column, whose copy is mostly noise, would not settle.
+_DEFECT_PER_STEP, _WIDEST_DEFECT = 0.25, 0.7
+# L-BFGS's memory comes from other copies, and would blow up on a column that this one nearly lacks.
+# So its curvature counts as at least this share of its true mass.
+_LEAST_CURVATURE = 0.01
 # The barrier lies this far beyond the reach, so that it hardly bends a step within it.
 _BARRIER_MARGIN = 7.0
+# A starved column has few pairs in the sample, and would be flung far to fill up from those alone.
+# So its barrier is no further than this over Sinkhorn's step.
+_STARVED_BARRIER = 18.0
+# Where the copy has less than this share of a column's curvature, the barrier supplies the rest.
+_LEAST_SEEN = 0.5
+# Like any sample's variance, the copy's curvature is too low by about one part in its size. Steps
+# are shortened by that ratio, down to this.
+_LEAST_BESSEL = 0.97
 # The mass of a column or row that the copy lacks.
 _NEGLIGIBLE = 1e-200
 # Exponents stay below this, to be finite.
@@ -40,21 +54,23 @@ _LARGEST_EXPONENT = 300.0
 
 
 class SampledNewton:
-    """Steps from the sample that the semi-dual's last sweep drew, or L-BFGS's once those stall."""
+    """Steps from the semi-dual's latest sample, or L-BFGS's once those stall."""
 
     def __init__(self, dual: SemiDual, tol: float) -> None:
         self._dual, self._tol = dual, tol
         self._weights = dual.problem.target.measure.weights
         # One copy is much like the last and like the whole, so what L-BFGS has learnt carries over.
         self._lbfgs = QuasiNewton(self._weights)
-        self._best, self._best_sweep = math.inf, 0
+        self._best, self._best_sweep, self._last = math.inf, 0, 0.0
 
     def direction(self, iterate: Iterate, reach: float) -> Array:
         dual = self._dual
+        dual.keeps_sample = iterate.residual < _FULL_CONTRACTION * self._last
+        self._last = iterate.residual
         if iterate.residual < _PROGRESS * self._best:
             self._best, self._best_sweep = iterate.residual, dual.sweeps
         elif dual.sweeps > self._best_sweep + _PATIENCE:
-            dual.sampler = None
+            dual.sampler, dual.keeps_sample = None, False
         return (self._solve_a_copy if dual.sampler else self._lbfgs.direction)(iterate, reach)
 
     def record(self, step: Array, fall: Array, least_curvature: float) -> None:
@@ -63,12 +79,14 @@ class SampledNewton:
 
     def clear(self) -> None:
         self._lbfgs.clear()
+        self._dual.keeps_sample = False
 
     def _solve_a_copy(self, iterate: Iterate, reach: float) -> Array:
         copy = _Surrogate(self._dual, iterate, reach + _BARRIER_MARGIN)
         goal = Tolerance(max(_SHARE_OF_TOL * self._tol, _SHARE_OF_RESIDUAL * iterate.residual))
         found = Ascent(copy, self._lbfgs, goal, _MOST_SWEEPS, np.float64).run(iterate.step)
-        direction = found.u + dot(found.wanted, iterate.step - found.u)
+        direction = copy.bessel * found.u
+        direction += dot(found.wanted, iterate.step - direction)
         direction[copy.unseen] = iterate.step[copy.unseen]
         return direction - dot(self._weights, direction)
 
@@ -81,7 +99,7 @@ class _Surrogate(SemiDual):
         assert dual.sample is not None
         (sample, drawn_at), problem = dual.sample, dual.problem
         bind = functools.partial(dual.sampler.bind_sample, sample)
-        rows = np.maximum(iterate.row_masses, _NEGLIGIBLE)
+        rows, mass = np.maximum(iterate.row_masses, _NEGLIGIBLE), iterate.wanted - iterate.gradient
 
         def sweep(u: Array) -> Sweep:
             return pairs.sweep(Logits(problem.scale, u, np.float64), log_rows, 0.0)
@@ -90,28 +108,39 @@ class _Surrogate(SemiDual):
         pairs, log_rows = bind(drawn_at), np.log(rows)
         own = sweep(iterate.u).mass
         self.unseen = np.flatnonzero(own < _NEGLIGIBLE)
-        ratio = np.maximum(iterate.wanted - iterate.gradient, _NEGLIGIBLE) / (own + _NEGLIGIBLE)
+        ratio = np.maximum(mass, _NEGLIGIBLE) / (own + _NEGLIGIBLE)
         origin = iterate.u + np.clip(np.log(ratio), -_WIDEST_RESCALING, _WIDEST_RESCALING)
-        lse, own = sweep(origin)[:2]
+        lse, own, overlap = sweep(origin)[:3]
 
         in_ratio = own * np.exp(iterate.step * (1.0 + problem.column_damping))
-        wanted = np.clip(
-            own + iterate.gradient, in_ratio / _WIDEST_DEFECT, in_ratio * _WIDEST_DEFECT
-        )
+        leeway = np.exp(np.minimum(_WIDEST_DEFECT, _DEFECT_PER_STEP * np.abs(iterate.step)))
+        wanted = np.clip(own + iterate.gradient, in_ratio / leeway, in_ratio * leeway)
         wanted = np.maximum(wanted / wanted.sum(), _NEGLIGIBLE)
         source = _reweighted(problem.source, rows, lse / problem.scale)
         target = _reweighted(problem.target, wanted, np.zeros(len(wanted)))
         super().__init__(
             Problem(source, target, problem.scale), bind(np.log(wanted) + drawn_at - origin)
         )
-        self._centre, self._barrier = iterate.step, barrier
+
+        true, seen = np.maximum(mass - iterate.overlap, _NEGLIGIBLE), np.maximum(own - overlap, 0.0)
+        self.bessel = float(np.clip(seen.sum() / true.sum(), _LEAST_BESSEL, 1.0))
+        missing = np.where(seen < _LEAST_SEEN * true, true - seen, 0.0)
+        missing[self.unseen] = 0.0
+        near = _STARVED_BARRIER / np.maximum(iterate.step, _NEGLIGIBLE)
+        height = wanted * np.exp(-np.minimum(near, min(barrier, _LARGEST_EXPONENT)))
+        self._centre, self._height = iterate.step, np.maximum(height, missing / 2)
+        self._most_gain = 1.0 / (_LEAST_CURVATURE * iterate.wanted)
+
+    def evaluate(self, u: Array, dtype: type, skip_below: float) -> Iterate:
+        iterate = super().evaluate(u, dtype, skip_below)
+        np.minimum(iterate.preconditioner, self._most_gain, out=iterate.preconditioner)
+        return iterate
 
     def _restrain(self, u: Array, wanted: Array, mass: Array) -> tuple[float, Array, Array]:
-        """Add a barrier 2·e^−R·cosh(u − Sinkhorn's step), as the copy may have no solution."""
+        """Add a barrier 2·height·cosh(u − Sinkhorn's step), as the copy may have no solution."""
         weights, away = self.problem.target.measure.weights, u - self._centre
         growth = np.exp(np.clip(away - dot(weights, away), -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
-        light = math.exp(-min(self._barrier, _LARGEST_EXPONENT)) * weights
-        too_high, too_low = light * growth, light / growth
+        too_high, too_low = self._height * growth, self._height / growth
         high, low = float(too_high.sum()), float(too_low.sum())
         demand = (wanted + too_low + high * weights) / (1.0 + high + low)
         mass = mass + too_high + low * weights

@@ -26,21 +26,23 @@ _GAIN_BITS, _LEAST_NORMALISER = 100.0, 2.0**-140
 _ROUGHNESS = 0.09
 # The term of a row's highest logit is 1, but for rounding.
 _NEARLY_ONE = 0.999
+# Peaks are noted afresh once the drift is this wide, in bits.
+_WIDEST_DRIFT = 1.0
 
 
 class Peaks:
-    """A byte for each branch and column, and each row's likeliest column, from the last sweep."""
+    """A byte for each branch and column, and each row's likeliest column, from an earlier sweep."""
 
     def __init__(self, rows: Rows, count: int) -> None:
         self._depths = np.zeros((len(rows.branch_starts), count), np.uint8)
         self._starts = rows.branch_starts
         self._leaders, self._leads = np.empty(len(rows.points), np.intp), np.empty(len(rows.points))
         self._last: tuple[float, Array, Array] | None = None
-        self._known = False
+        self._known = self._noting = False
 
     def begin(self, logits: Logits) -> None:
-        """Prepare for a sweep. If it is interrupted, the next one remembers nothing."""
-        last, self._last = self._last, None
+        """Prepare for a sweep. If it is interrupted while noting, the next remembers nothing."""
+        last, self._noting = self._last, True
         self._known = last is not None and logits.floor is not None
         if last is not None:
             scale, bias, lse = last
@@ -50,13 +52,19 @@ class Peaks:
             rises = drift[self._leaders] + (self._growth - 1.0) * np.log2(self._leads)
             self._drift, self._lse = drift, self._growth * lse
             self._rises = np.minimum.reduceat(rises, self._starts)
+            self._noting = self._growth != 1.0 or np.ptp(drift) > _WIDEST_DRIFT
+        if self._noting:
+            self._last = None
 
     def finish(self, logits: Logits, lse: Array) -> None:
         """Note the sweep that the peaks now describe."""
-        self._last = logits.scale, logits.bias.copy(), lse
+        if self._noting:
+            self._last = logits.scale, logits.bias.copy(), lse
 
     def to_fill(self, scratch: Scratch) -> tuple[Array, Array, Array]:
         """Return the kernel's argument."""
+        if not self._noting:
+            return no_peaks(scratch.peaks.dtype.type)
         return scratch.peaks, self._leaders, self._leads
 
     def narrow(self, rows: slice, columns: Columns, scratch: Scratch) -> tuple[Array, Array, float]:
@@ -78,7 +86,8 @@ class Peaks:
             shortfalls = self._rises[k] - (lse[rows] - self._lse[rows])
             lost[rows] = np.minimum(1.0, lost[rows] * np.exp2(np.minimum(shortfalls, _GAIN_BITS)))
             shortfall = float(shortfalls.max())
-        _remember(self._depths[k], scratch.bounds, shortfall, scratch.peaks, index)
+        if self._noting:
+            _remember(self._depths[k], scratch.bounds, shortfall, scratch.peaks, index)
 
 
 @functools.cache
