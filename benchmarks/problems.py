@@ -21,6 +21,12 @@ def synthetic(n, m, d=3, seed=0):
     return _single(X, Z + 0.5 * np.tanh(2 * Z) + 1 / np.sqrt(d))
 
 
+def skewed(n, m, d=3):
+    """A Gaussian, and a bounded target that piles up in one corner."""
+    rng = np.random.default_rng(0)
+    return _single(rng.normal(size=(n, d)), rng.beta(1, 4, (m, d)))
+
+
 def colours(n, m):
     """Pixels of two photographs, dithered so that none repeats."""
     rng = np.random.default_rng(0)

@@ -12,6 +12,7 @@ from .measuring import duration, figure, in_fresh_process, medians, run_parts, t
 
 LARGE = {
     "synthetic": problems.synthetic,
+    "skewed": problems.skewed,
     "colours": problems.colours,
     "blobs": problems.blobs,
     "heavy tails": problems.heavy_tails,

@@ -121,7 +121,7 @@ class Ascent:
     def _evaluate(self, u: Array) -> Iterate:
         skip_below = self._skip_below
         if self._dual.sampler:
-            skip_below = min(_ROUGHEST_SKIP, max(skip_below, _SKIP_PER_RESIDUAL * self._residual))
+            skip_below = max(skip_below, min(_ROUGHEST_SKIP, _SKIP_PER_RESIDUAL * self._residual))
         iterate = self._dual.evaluate(u, self._dtype, skip_below)
         self._residual = iterate.residual
         if self._report:

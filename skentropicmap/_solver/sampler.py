@@ -17,14 +17,18 @@ _FEWEST_PAIRS = 2**26
 _LEAST_WORK_ON_A_CPU, _LEAST_WORK_ON_A_GPU = 2500, 100_000
 # A sample keeps at most this share of a row.
 _DENSEST = 1 / 8
+# With so many points in so few dimensions, the centroids' start is about two sweeps from this
+# tolerance. A sample would double the memory for nothing, so it waits for so many sweeps.
+_MANY_POINTS, _LOW_DIMENSION, _LOOSE_TOL, _DELAY = 500_000, 3, 5e-4, 2
 
 
 class Sampler:
     """A problem's pairs in k-d order, which halves the time of a sweep of their samples."""
 
-    def __init__(self, problem: Problem, backend: Backend, width: int) -> None:
+    def __init__(self, problem: Problem, backend: Backend, width: int, delay: int) -> None:
         source, target = problem.source.measure, problem.target.measure
-        self.width, self._orders = width, (source.tree.order, target.tree.order)
+        self.width, self.delay = width, delay
+        self._orders = source.tree.order, target.tree.order
         pairs = backend.bind(source.unit[source.tree.order], target.unit[target.tree.order])
         self.pairs: Pairs = _OrderedPairs(pairs, *self._orders)
 
@@ -34,7 +38,7 @@ class Sampler:
         return _OrderedPairs(pairs, *self._orders)
 
 
-def bind(problem: Problem, backend: Backend) -> tuple[Pairs, Sampler | None]:
+def bind(problem: Problem, backend: Backend, tol: float) -> tuple[Pairs, Sampler | None]:
     """Return a problem's pairs, and their sampler where one pays."""
     x, y = problem.source.measure.unit, problem.target.measure.unit
     width = _WIDTH * max(1, round(len(y) / len(x)))
@@ -42,7 +46,8 @@ def bind(problem: Problem, backend: Backend) -> tuple[Pairs, Sampler | None]:
     large = len(x) * len(y) > _FEWEST_PAIRS and work(1, *y.shape) >= least * width
     if not large or width > _DENSEST * len(y):
         return backend.bind(x, y), None
-    sampler = Sampler(problem, backend, width)
+    close = min(len(x), len(y)) >= _MANY_POINTS and x.shape[1] <= _LOW_DIMENSION
+    sampler = Sampler(problem, backend, width, _DELAY if close and tol >= _LOOSE_TOL else 0)
     return sampler.pairs, sampler
 
 

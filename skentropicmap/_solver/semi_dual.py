@@ -96,7 +96,8 @@ class SemiDual:
         draw = None
         if not self.keeps_sample:
             self.sample = None  # two need not be in memory at once
-            draw = Draw(self.sampler.width, self.sweeps) if self.sampler else None
+            if self.sampler and self.sweeps >= self.sampler.delay:
+                draw = Draw(self.sampler.width, self.sweeps)
         sweep = self.pairs.sweep(logits, self._log_rows - self._log_row_total, row_damping, draw)
         self.sample = (sweep.sample, u) if sweep.sample else self.sample
         self.sweeps += 1

@@ -82,7 +82,7 @@ def solve(
 ) -> Solution:
     """Solve to a marginal error of `tol`, or to the accuracy promise if that is None."""
     criterion = Promise(problem) if tol is None else Tolerance(tol)
-    pairs, sampler = bind(problem, backend)
+    pairs, sampler = bind(problem, backend, criterion.tol)
     spent = 0
     if guess is not None and not guess.trusted and max_sweeps > 1:
         dual = SemiDual(problem.at(guess.scale), pairs)
@@ -155,10 +155,10 @@ def _start_from_centroids(problem: Problem, backend: Backend) -> Start:
     )
     scale = _warmer(problem, _LOST_LOGIT / max(math.sqrt(abs(row_loss * column_loss)), _LEAST_LOSS))
     coarse = Problem(rows, columns, scale)
-    pairs, sampler = bind(coarse, backend)
     criterion = Tolerance(
         _FINER_COARSE_TOL if len(problem.target.measure.unit) > _MANY_POINTS else _COARSE_TOL
     )
+    pairs, sampler = bind(coarse, backend, criterion.tol)
     iterate, _ = _anneal(
         coarse, pairs, sampler, criterion, _MOST_COARSE_SWEEPS, _cold_start(coarse, backend), silent
     )

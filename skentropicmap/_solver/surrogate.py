@@ -54,7 +54,7 @@ _LARGEST_EXPONENT = 300.0
 
 
 class SampledNewton:
-    """Steps from the semi-dual's latest sample, or L-BFGS's once those stall."""
+    """Steps from the semi-dual's latest sample, or L-BFGS's while there is none."""
 
     def __init__(self, dual: SemiDual, tol: float) -> None:
         self._dual, self._tol = dual, tol
@@ -65,16 +65,18 @@ class SampledNewton:
 
     def direction(self, iterate: Iterate, reach: float) -> Array:
         dual = self._dual
+        if dual.sample is None:
+            return self._lbfgs.direction(iterate, reach)
         dual.keeps_sample = iterate.residual < _FULL_CONTRACTION * self._last
         self._last = iterate.residual
         if iterate.residual < _PROGRESS * self._best:
             self._best, self._best_sweep = iterate.residual, dual.sweeps
         elif dual.sweeps > self._best_sweep + _PATIENCE:
-            dual.sampler, dual.keeps_sample = None, False
-        return (self._solve_a_copy if dual.sampler else self._lbfgs.direction)(iterate, reach)
+            dual.sampler = dual.sample = None
+        return (self._solve_a_copy if dual.sample else self._lbfgs.direction)(iterate, reach)
 
     def record(self, step: Array, fall: Array, least_curvature: float) -> None:
-        if self._dual.sampler is None:
+        if self._dual.sample is None:
             self._lbfgs.record(step, fall, least_curvature)
 
     def clear(self) -> None:
