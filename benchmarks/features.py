@@ -19,18 +19,19 @@ from tests import reference
 
 from . import peers, problems
 from .jobs import pot_distance
-from .measuring import duration, medians, run_parts, times
+from .measuring import duration, figure, medians, run_parts, timed, times
 
 matplotlib.use("agg")
 SIZES = [(300, 400, 4), (3000, 4000, 20)]
+_SYNTHETIC = functools.partial(problems.synthetic, seed=1)
 
 
-def jobs(n, m, d):
+def jobs(n, m, d, make=_SYNTHETIC):
     """Yield each job's name, our call, the baseline's name and its call."""
     import ot
     from matplotlib import pyplot
 
-    X, Y = (side.astype(float) for side in problems.synthetic(n, m, d, seed=1))
+    X, Y = (side.astype(float) for side in make(n, m, d))
     course, rng = peers.Course(X, Y, 0.05, np.inf), np.random.default_rng(0)
     epsilon, (Z, domain) = course.epsilon, stack_samples(X, Y)
     model, debiased = sk.EntropicMap(epsilon).fit(X, Y), sk.SinkhornMap(epsilon).fit(X, Y)
@@ -56,7 +57,8 @@ def jobs(n, m, d):
         pyplot.scatter(*Z[:, :2].T).figure.canvas.draw()
         pyplot.close()
 
-    sinkhorn = next(peers.pot(course, "float64"))
+    # At ten times the larger size, POT's arrays would not fit.
+    sinkhorn = next(peers.pot(course, "float64")) if make is _SYNTHETIC else None
     fits = {
         "EntropicMap.fit": sk.EntropicMap(epsilon),
         "SinkhornMap.fit": sk.SinkhornMap(epsilon),
@@ -179,5 +181,18 @@ def features():
         yield row
 
 
+def features_at_scale():
+    """Ten times the larger size, where the baselines don't fit in memory, on other cells."""
+    cells = functools.partial(problems.atlas, days=(2, 3))
+    (n, m, d), fit = SIZES[-1], None
+    for (_, warm_up, *_), (name, ours, *_) in zip(
+        jobs(n, m, d, cells), jobs(10 * n, 10 * m, d, cells), strict=True
+    ):
+        warm_up()
+        seconds = timed(ours)[0]
+        fit = fit or seconds
+        yield {"job": name, "time": duration(seconds), "in fits": figure(seconds / fit)}
+
+
 if __name__ == "__main__":
-    run_parts(__doc__, [features])
+    run_parts(__doc__, [features, features_at_scale])

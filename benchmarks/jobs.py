@@ -83,6 +83,7 @@ def exact_distance():
         "cells, weights": (*problems.cells(6000, 6000), *rng.exponential(size=(2, 6000))),
         "8-bit colours, with ties": [np.floor(256 * side) for side in problems.colours(6000, 6500)],
         "heavy tails": problems.heavy_tails(6000, 6000),
+        "rare clusters, 12,000 points": problems.rare_clusters(12_000, 12_000),
     }
     leads = []
     for name, case in cases.items():

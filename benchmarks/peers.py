@@ -102,10 +102,11 @@ def pot(course, dtype):
         yield functools.partial(run, math.ceil(share * count))
 
 
-def ott(course, acceleration=None):
+def ott(course, acceleration=None, gaussian_start=False):
     import jax
     from ott.geometry.geometry import Geometry
     from ott.geometry.pointcloud import PointCloud
+    from ott.initializers.linear.initializers import GaussianInitializer
     from ott.problems.linear.linear_problem import LinearProblem
     from ott.solvers.linear.acceleration import AndersonAcceleration, Momentum
     from ott.solvers.linear.sinkhorn import Sinkhorn
@@ -119,8 +120,10 @@ def ott(course, acceleration=None):
 
     def compiled(**limits):
         def solve(X, Y):
-            geometry = Geometry(PointCloud(X, Y).cost_matrix, epsilon=2 * epsilon)
-            found = Sinkhorn(**options, **limits)(LinearProblem(geometry))
+            cloud = PointCloud(X, Y, epsilon=2 * epsilon)
+            start = GaussianInitializer()(LinearProblem(cloud), True) if gaussian_start else None
+            geometry = Geometry(cloud.cost_matrix, epsilon=2 * epsilon)
+            found = Sinkhorn(**options, **limits)(LinearProblem(geometry), init=start)
             # OTT's potentials hold the weights.
             f, g = (
                 found.f / 2 + epsilon * math.log(len(X)),

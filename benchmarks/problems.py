@@ -46,6 +46,14 @@ def blobs(n, m, d=3):
     return _single(draw(n), draw(m))
 
 
+def rare_clusters(n, m, d=10):
+    """Twelve far clusters, each half as common as the last, and a shifted sample of the same."""
+    rng = np.random.default_rng(0)
+    centres, shares = 6 * rng.normal(size=(12, d)), 0.5 ** np.arange(12)
+    X, Y = (rng.normal(rng.choice(centres, size, p=shares / shares.sum())) for size in (n, m))
+    return _single(X, Y + 0.5)
+
+
 def heavy_tails(n, m, d=3):
     """Student's t with four degrees of freedom."""
     rng = np.random.default_rng(0)

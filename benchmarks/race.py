@@ -19,10 +19,18 @@ OPPONENTS = {
     "POT float32": functools.partial(peers.pot, dtype="float32"),
     "OTT momentum": functools.partial(peers.ott, acceleration="momentum"),
     "OTT Anderson": functools.partial(peers.ott, acceleration="anderson"),
+    "OTT Anderson, Gaussian start": functools.partial(
+        peers.ott, acceleration="anderson", gaussian_start=True
+    ),
     "OTT plain": peers.ott,
 }
 LISTED = {"GeomLoss": peers.geomloss, "plain KeOps": peers.plain_keops}
 MULTIPLES = (0.25, 0.05, 0.01)
+CASES = [
+    *((f"synthetic, d = {d}", problems.in_dimension(d), 4000) for d in (2, 5, 10, 50)),
+    ("colours, d = 3", problems.colours, 4000),
+    ("cells, d = 30", problems.cells, 4000),
+]
 
 
 def ours(course, backend="auto"):
@@ -69,9 +77,18 @@ def heats(cases, listed):
 
 
 def race():
-    cases = [(f"synthetic, d = {d}", problems.in_dimension(d), 4000) for d in (2, 5, 10, 50)]
-    cases += [("colours, d = 3", problems.colours, 4000), ("cells, d = 30", problems.cells, 4000)]
-    return heats(cases, LISTED)
+    return heats(CASES, LISTED)
+
+
+def default_tolerance():
+    """What the default `tol` costs over 1e-3, on the race's data."""
+    for name, make, n in CASES:
+        X, Y, row = *make(n, n), {"data": name}
+        for multiple in (*MULTIPLES, "auto"):
+            models = [EntropicMap(multiple, relative=True, tol=tol) for tol in ("auto", peers.GOAL)]
+            default, rough = medians(*(functools.partial(m.fit(X, Y).fit, X, Y) for m in models))
+            row[f"ε/s = {multiple}"] = times(default / rough)
+        yield row
 
 
 def race_at_the_edges():
@@ -97,4 +114,4 @@ def race_by_size():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, [race, race_at_the_edges, race_by_size])
+    run_parts(__doc__, [race, default_tolerance, race_at_the_edges, race_by_size])

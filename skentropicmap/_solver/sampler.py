@@ -15,8 +15,13 @@ _FEWEST_PAIRS = 2**26
 # Samples pay once a row's sweep takes this many multiply-adds for each pair that they keep of it.
 # A GPU sweeps faster, but its samples go to the host. Its figure is an estimate.
 _LEAST_WORK_ON_A_CPU, _LEAST_WORK_ON_A_GPU = 2500, 100_000
-# A sample keeps at most this share of a row.
-_DENSEST = 1 / 8
+# On a CPU they pay sooner where L-BFGS would take dozens of slow sweeps. That is so at a tight
+# tolerance, below the dimension from which the CPU keeps whole kernels,
+_FEWEST_TIGHT_PAIRS, _TIGHT_TOL, _CACHED_DIMENSION = 6e6, 1e-4, 16
+# and at a small ε on data of a low effective dimension, whose rows keep many heavy pairs.
+_FEWEST_SHARP_PAIRS, _SHARP_SCALE, _FEW_DIRECTIONS = 2e7, 100.0, 8
+# A sample keeps at most this share of a row, or the second in those smaller problems.
+_DENSEST, _DENSEST_IF_SMALL = 1 / 8, 1 / 24
 # With so many points in so few dimensions, the centroids' start is about two sweeps from this
 # tolerance. A sample would double the memory for nothing, so it waits for so many sweeps.
 _MANY_POINTS, _LOW_DIMENSION, _LOOSE_TOL, _DELAY = 500_000, 3, 5e-4, 2
@@ -42,13 +47,24 @@ def bind(problem: Problem, backend: Backend, tol: float) -> tuple[Pairs, Sampler
     """Return a problem's pairs, and their sampler where one pays."""
     x, y = problem.source.measure.unit, problem.target.measure.unit
     width = _WIDTH * max(1, round(len(y) / len(x)))
-    least = _LEAST_WORK_ON_A_GPU if backend.on_gpu else _LEAST_WORK_ON_A_CPU
-    large = len(x) * len(y) > _FEWEST_PAIRS and work(1, *y.shape) >= least * width
-    if not large or width > _DENSEST * len(y):
+    if not _samples_pay(problem, width, tol, backend.on_gpu):
         return backend.bind(x, y), None
     close = min(len(x), len(y)) >= _MANY_POINTS and x.shape[1] <= _LOW_DIMENSION
     sampler = Sampler(problem, backend, width, _DELAY if close and tol >= _LOOSE_TOL else 0)
     return sampler.pairs, sampler
+
+
+def _samples_pay(problem: Problem, width: int, tol: float, on_gpu: bool) -> bool:
+    target = problem.target.measure
+    (m, d), pairs = target.unit.shape, len(problem.source.measure.unit) * len(target.unit)
+    least = _LEAST_WORK_ON_A_GPU if on_gpu else _LEAST_WORK_ON_A_CPU
+    if pairs > _FEWEST_PAIRS and work(1, m, d) >= least * width:
+        return width <= _DENSEST * m
+    if on_gpu or width > _DENSEST_IF_SMALL * m:
+        return False
+    tight = pairs > _FEWEST_TIGHT_PAIRS and tol < _TIGHT_TOL and d < _CACHED_DIMENSION
+    sharp = pairs > _FEWEST_SHARP_PAIRS and problem.scale > _SHARP_SCALE
+    return tight or (sharp and target.effective_dimension < _FEW_DIRECTIONS)
 
 
 class _OrderedPairs:

@@ -82,7 +82,7 @@ def test_cache_follows_a_drifting_bias(rng, drift):
 @pytest.mark.parametrize(("dtype", "tol"), [(np.float32, 3e-4), (np.float64, 1e-10)])
 @pytest.mark.parametrize("change", ["none", "noise", "a light column rises", "a column falls"])
 def test_truncation_loses_no_more_than_it_reports(rng, dtype, tol, change):
-    x, y, bias, z = problem(rng, 600, 700, 6, scale=8.0)
+    x, y, bias, z = problem(rng, 600, 700, 6, scale=12.0)
     floor = np.log(np.r_[1e-15, np.full(699, 1e-2 / 700)])
     pairs, log_mass = NumbaBackend().bind(x, y), np.full(600, -np.log(600))
     drift = {
@@ -92,7 +92,7 @@ def test_truncation_loses_no_more_than_it_reports(rng, dtype, tol, change):
         "a column falls": -15.0 * (np.arange(700) == z[0].argmax()),
     }[change]
     for step in range(4):
-        sweep = pairs.sweep(Logits(8.0, bias + step * drift, dtype, floor), log_mass, 0.0)
+        sweep = pairs.sweep(Logits(12.0, bias + step * drift, dtype, floor), log_mass, 0.0)
         lost = -np.expm1(sweep.lse - reference.logsumexp(z + step * drift, 1))
         assert sweep.lost.min() > 0, "nothing was truncated"
         assert (np.abs(lost) <= sweep.lost + tol).all()

@@ -20,8 +20,8 @@ from .sweeping import row_mass
 
 _MOST_PAIRS, _MOST_FOR_EACH_POINT = 2**24, 600
 _FEWEST_PAIRS = 2e5
-# A kept pair costs about five times as much as a pair of a dense sweep.
-_DENSEST = 0.2
+# A kept pair costs about five times as much as a pair of a dense sweep, and must first be picked.
+_DENSEST = 0.1
 # Pairs are kept this far below the floor, in natural logarithms, to leave room for drift.
 _MARGIN = 5.0
 _PROBE_ROWS = 16
