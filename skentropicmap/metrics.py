@@ -81,7 +81,7 @@ def sinkhorn_divergence(
     *,
     epsilon: float | str = "auto",
     relative: bool = False,
-    tol: float = 1e-6,
+    tol: float | str = "auto",
     backend: str = "auto",
     verbose: bool | str = "auto",
 ) -> float:
@@ -101,9 +101,9 @@ def sinkhorn_divergence(
         As in :class:`~skentropicmap.EntropicMap`. All three terms use the same value.
     relative : bool, default=False
         As in :class:`~skentropicmap.EntropicMap`.
-    tol : float, default=1e-6
-        The largest marginal error of each of the three problems. They are solved further where
-        the result is small beside ε·tol, until it has three digits.
+    tol : float or "auto", default="auto"
+        As in :class:`~skentropicmap.EntropicMap`, for each of the three problems. They are solved
+        further where the result is small beside ε·tol, until it has three digits.
     backend : str, default="auto"
         As in :class:`~skentropicmap.EntropicMap`.
     verbose : bool or "auto", default="auto"
