@@ -110,16 +110,19 @@ def test_truncation_gives_way_where_its_probe_misses_the_crowded_rows(rng):
 
 
 @pytest.mark.parametrize(("dtype", "tol"), [(np.float32, 3e-4), (np.float64, 1e-10)])
-@pytest.mark.parametrize("change", ["none", "noise", "a column rises", "one falls", "cooling"])
+@pytest.mark.parametrize(
+    "change", ["none", "creep", "noise", "a column rises", "one falls", "cooling"]
+)
 def test_peaks_lose_no_more_than_they_report(rng, dtype, tol, change):
     x, y = (hard_problems.many_clusters(rng, n, 12) / 100 for n in (1500, 1200))
     scale, floor, log_mass = 20.0, np.full(1200, np.log(1e-2 / 1200)), np.full(1500, -np.log(1500))
     bias, first = -scale * (y**2).sum(axis=1) / 2, np.arange(1200) == 0
-    drift = {"noise": rng.normal(size=1200), "a column rises": 12.0 * first}.get(change, 0.0)
+    noise = rng.normal(size=1200)
+    drift = {"noise": noise, "creep": noise / 30, "a column rises": 12.0 * first}.get(change, 0.0)
     drift, growth = drift - 15.0 * first * (change == "one falls"), 1 + (change == "cooling") / 2
     with hard_problems.as_if_large():
         pairs = NumbaBackend().bind(x, y)
-    for step in range(4):
+    for step in range(6):
         sweep = pairs.sweep(Logits(scale, bias, dtype, floor), log_mass, 0.0, Draw(96, step))
         z = scale * x @ y.T + bias
         lost = -np.expm1(sweep.lse - reference.logsumexp(z, 1))

@@ -5,6 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skentropicmap import EntropicMap
+from skentropicmap._backends.protocol import Sample
+from skentropicmap._solver import sampler
 
 from .. import hard_problems, reference
 from ..hard_problems import promise_errors
@@ -27,6 +29,27 @@ def test_a_large_default_fit_takes_few_sweeps(rng):
     f, g = model.source_potential_, model.target_potential_
     plan = reference.plan_from_potentials(X, Y[:300], f, g[:300], model.epsilon_)
     assert np.abs(plan.sum(axis=0) - 1 / 300).sum() <= 2 * model.marginal_error_ <= 1e-4
+
+
+def test_uneven_weights_take_few_sweeps_too(rng):
+    """The lightest columns are missing from some samples, and have a pair or two in others."""
+    X, Y = samples(rng, 5000, 5000, 6)
+    a, b = rng.exponential(size=(2, 5000))
+    model = EntropicMap().fit(X, Y, a, b)
+    assert model.n_iter_ <= 8
+    f, g = model.source_potential_, model.target_potential_
+    light = np.argsort(b)[:300]
+    plan = reference.plan_from_potentials(X, Y[light], f, g[light], model.epsilon_, a)
+    assert_allclose(plan.sum(axis=0), 1 / 300, rtol=1e-2)
+
+
+@pytest.mark.parametrize(("tol", "many", "draws"), [("auto", 10**6, 2), (0.05, 1000, 0)])
+def test_not_every_sweep_draws(large, rng, monkeypatch, tol, many, draws):
+    drawn, empty = [], Sample.empty
+    monkeypatch.setattr(Sample, "empty", lambda n, width: drawn.append(n) or empty(n, width))
+    monkeypatch.setattr(sampler, "_MANY_POINTS", many)
+    model = EntropicMap(0.1, relative=True, tol=tol).fit(*samples(rng, 2000, 2000, 3))
+    assert drawn.count(2000) <= draws < model.n_iter_
 
 
 @pytest.mark.parametrize(

@@ -52,7 +52,7 @@ class Peaks:
             rises = drift[self._leaders] + (self._growth - 1.0) * np.log2(self._leads)
             self._drift, self._lse = drift, self._growth * lse
             self._rises = np.minimum.reduceat(rises, self._starts)
-            self._noting = self._growth != 1.0 or np.ptp(drift) > _WIDEST_DRIFT
+            self._noting = self._growth != 1.0 or bool(np.ptp(drift) > _WIDEST_DRIFT)
         if self._noting:
             self._last = None
 
@@ -63,9 +63,8 @@ class Peaks:
 
     def to_fill(self, scratch: Scratch) -> tuple[Array, Array, Array]:
         """Return the kernel's argument."""
-        if not self._noting:
-            return no_peaks(scratch.peaks.dtype.type)
-        return scratch.peaks, self._leaders, self._leads
+        dtype: type = scratch.peaks.dtype.type
+        return (scratch.peaks, self._leaders, self._leads) if self._noting else no_peaks(dtype)
 
     def narrow(self, rows: slice, columns: Columns, scratch: Scratch) -> tuple[Array, Array, float]:
         """Return the columns in reach of a branch, and what a row loses if the guess is right."""
