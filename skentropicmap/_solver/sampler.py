@@ -18,7 +18,7 @@ _LEAST_WORK_ON_A_CPU, _LEAST_WORK_ON_A_GPU = 2500, 100_000
 # On a CPU they pay sooner where L-BFGS would take dozens of slow sweeps. That is so at a tight
 # tolerance, below the dimension from which the CPU keeps whole kernels,
 _FEWEST_TIGHT_PAIRS, _TIGHT_TOL, _CACHED_DIMENSION = 6e6, 1e-4, 16
-# and at a small ε on data of a low effective dimension, whose rows keep many heavy pairs.
+# and at a small ε. But then, in many directions, so few pairs are heavy that keeping them is best.
 _FEWEST_SHARP_PAIRS, _SHARP_SCALE, _FEW_DIRECTIONS = 2e7, 100.0, 8
 # A sample keeps at most this share of a row, or the second in those smaller problems.
 _DENSEST, _DENSEST_IF_SMALL = 1 / 8, 1 / 24
@@ -63,8 +63,9 @@ def _samples_pay(problem: Problem, width: int, tol: float, on_gpu: bool) -> bool
     if on_gpu or width > _DENSEST_IF_SMALL * m:
         return False
     tight = pairs > _FEWEST_TIGHT_PAIRS and tol < _TIGHT_TOL and d < _CACHED_DIMENSION
-    sharp = pairs > _FEWEST_SHARP_PAIRS and problem.scale > _SHARP_SCALE
-    return tight or (sharp and target.effective_dimension < _FEW_DIRECTIONS)
+    if problem.scale <= _SHARP_SCALE:
+        return tight
+    return (tight or pairs > _FEWEST_SHARP_PAIRS) and target.effective_dimension < _FEW_DIRECTIONS
 
 
 class _OrderedPairs:
