@@ -31,7 +31,10 @@ def test_same_input_gives_the_same_bits(large):
 
 
 @posix_only
-def test_ctrl_c_stops_a_fit_and_leaves_the_earlier_one(pair, rng):
+def test_ctrl_c_stops_a_fit_and_leaves_the_earlier_one(pair, rng, request):
+    # A shell starts background jobs with SIGINT ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     model = EntropicMap(backend="numba").fit(*pair)
     expected = model.transform(pair[0])
     X, Y = rng.normal(size=(2, 100_000, 20))  # one sweep takes several seconds
