@@ -11,6 +11,8 @@ import numpy as np
 from .._backends.protocol import Backend, Logits
 from .._utils.linalg import dot
 from .._utils.typing import Array
+from .ascent import Ascent
+from .lbfgs import QuasiNewton
 from .semi_dual import Iterate, SemiDual
 from .stopping import PROMISED_ERROR, Tolerance
 
@@ -21,7 +23,8 @@ _SKIP_PER_TOL = 0.25
 _MOVE_PER_TOL, _SMALLEST_MOVE, _ROUNDING = 20.0, PROMISED_ERROR / 5, 1e-14
 # A sweep's own column masses serve while none is lighter, and so none is near underflow.
 _LIGHTEST_MEASURED = 1e-12
-# If so many sweeps don't suffice, float32's rounding may be what still moves.
+# If so many sweeps don't suffice, float32's rounding may be what still moves. Or it is a group of
+# columns with weak links to the rest, which plain updates would take hundreds of sweeps to settle.
 _SINGLE_SWEEPS = 3
 
 
@@ -57,4 +60,9 @@ def finish_unbalanced(
         if dual.sweeps >= max_sweeps:
             return iterate, False
         dtype = np.float64 if dual.sweeps >= _SINGLE_SWEEPS else dtype
-        iterate = dual.evaluate(response - iterate.shift, dtype, skip_below)
+        if measured and dual.sweeps == _SINGLE_SWEEPS:
+            goal, steps = Tolerance(criterion.tol, largest_move), QuasiNewton(target.weights)
+            goal.skip_below = skip_below
+            iterate = Ascent(dual, steps, goal, max_sweeps, dtype).run(response - iterate.shift)
+        else:
+            iterate = dual.evaluate(response - iterate.shift, dtype, skip_below)

@@ -95,6 +95,18 @@ def test_unbalanced_potentials_are_a_fixed_point(large, rng, rho):
     assert model.n_iter_ <= 12
 
 
+def test_an_unbalanced_fit_settles_weakly_linked_columns_in_few_sweeps():
+    rng = np.random.default_rng([0, 10])
+    X, Z = rng.normal(size=(2, 4000, 10))
+    Z = Z @ (np.eye(10) + 0.3 * rng.normal(size=(10, 10)) / np.sqrt(10))
+    Y = Z + 0.5 * np.tanh(2 * Z) + 1 / np.sqrt(10)
+    model = EntropicMap(0.05, relative=True, unbalanced=10).fit(X, Y)
+    assert model.n_iter_ <= 40
+    f, g = model.source_potential_, model.target_potential_
+    plan = reference.plan_from_potentials(X, Y, f, g, model.epsilon_)
+    assert_allclose(plan.sum(axis=0), np.exp(-g / (200 * model.epsilon_)) / 4000, rtol=3e-4)
+
+
 def test_fits_repeat_to_the_bit_and_leave_the_global_generator_alone(large, rng):
     X, Y = samples(rng)
     before = np.random.get_bit_generator().state["state"]["pos"]
