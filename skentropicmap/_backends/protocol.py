@@ -24,6 +24,8 @@ class Logits(NamedTuple):
     dtype: type
     floor: Array | None = None
     """Pairs with log pᵢⱼ < floorⱼ are negligible. A sweep bounds what it left out in `lost`."""
+    often: bool = True
+    """Whether many sweeps will follow near these logits, so that keeping their terms may pay."""
 
 
 class Draw(NamedTuple):

@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._backends import Backend, backend_for_fit, backend_for_queries
 from .._geometry.measure import Measure
 from .._solver import Problem, Solution, Start, solve, solve_symmetric
-from .._solver.forecast import is_large, refuse_if_too_long, sweep_seconds
+from .._solver.forecast import is_worth_timing, refuse_if_too_long, sweep_seconds
 from .._solver.stopping import LOOSEST_PROMISE_TOL, PROMISED_ERROR
 from .._utils.progress import is_shown, watching
 from .correction import Correction, SelfProblem
@@ -30,7 +30,7 @@ def forecast(problem: Problem, settings: Settings, sweeps: float) -> float | Non
     automatic = settings.backend == "auto"
     # A cluster's speed can't be told from here.
     watched = is_shown(settings.verbose) and settings.backend != "dask"
-    if not is_large(*size, watched=watched) or not (automatic or watched):
+    if not is_worth_timing(*size, watched=watched, may_refuse=automatic):
         return None
     seconds = sweep_seconds(problem, backend_for_queries(settings.backend, *size))
     if automatic:

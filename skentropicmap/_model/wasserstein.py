@@ -5,7 +5,7 @@ import math
 from .._backends import backend_for_queries, host_backend
 from .._solver import Problem
 from .._solver.exact import Cloud, squared_wasserstein
-from .._solver.forecast import is_large, refuse_if_too_long, sweep_seconds
+from .._solver.forecast import is_worth_timing, refuse_if_too_long, sweep_seconds
 from .._utils.progress import Verbose, is_shown, watching
 from .._utils.typing import Array
 from .solving import BRIEF_PAIRS
@@ -19,8 +19,7 @@ def squared_distance(
 ) -> float:
     """Return the exact W₂². The backend finds a rough solution, and the CPU finishes it."""
     (n, d), m, forecast = source.points.shape, len(target.points), None
-    watched = is_shown(verbose)
-    if d > 1 and is_large(n, m, d, watched=watched) and (backend == "auto" or watched):
+    if d > 1 and is_worth_timing(n, m, d, watched=is_shown(verbose), may_refuse=backend == "auto"):
         problem = Problem.between(source.measure(), target.measure(), math.inf).at(1.0)
         seconds = sweep_seconds(problem, host_backend(), every_pair=True)
         if backend == "auto":

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._utils.linalg import dot
 from .._utils.typing import Array
+from .far_groups import FarGroups
 from .semi_dual import Iterate, SemiDual
 from .stopping import LEAST_SKIP, Tolerance
 
@@ -37,6 +38,9 @@ _SHORTEST_CUT, _LONGEST_CUT = 0.1, 0.5
 _MOST_TRIALS = 12
 # Short runs don't repay the extra sweep that brings back a column whose log-mass is this far off.
 _LONG_RUN, _STRAYED = 20, 0.25
+# A far group's move is dropped unless it changes a log-mass by the first. Beyond the second,
+# float32 could not tell where the group has landed.
+_WORTH_A_SWEEP, _LONGEST_SINGLE_MOVE = 1.0, 1e3
 
 
 class Steps(Protocol):
@@ -63,9 +67,10 @@ class Ascent:
         max_sweeps: int,
         dtype: type,
         report: Callable[[float], None] | None = None,
+        far: FarGroups | None = None,
     ) -> None:
         self._dual, self._steps, self._criterion = dual, steps, criterion
-        self._max_sweeps, self._report = max_sweeps, report
+        self._max_sweeps, self._report, self._far = max_sweeps, report, far
         self._dtype, self._weights = dtype, dual.problem.target.measure.weights
         self._skip_below = criterion.skip_below
         self._reach, self._residual = LEAST_REACH, math.inf
@@ -103,7 +108,7 @@ class Ascent:
                 self._skip_below, self._residual = self._skip_below / _SKIP_TIGHTENING, 0.0
                 iterate = self._evaluate(iterate.u)
             else:
-                iterate = self._advance(iterate)
+                iterate = self._unstuck(iterate, self._advance(iterate))
             if iterate.residual < _PROGRESS * best.residual:
                 best, best_sweep = iterate, dual.sweeps
 
@@ -142,6 +147,24 @@ class Ascent:
             reached.u - iterate.u, iterate.gradient - reached.gradient, _FLAT * length * slope
         )
         return reached
+
+    def _unstuck(self, before: Iterate, iterate: Iterate) -> Iterate:
+        """Move any far groups for which the last step did nothing."""
+        far, scale, criterion = self._far, self._dual.problem.scale, self._criterion
+        if far is None or not self._sweeps_left() or criterion.met(iterate):
+            return iterate
+        groups = far.stuck(scale, before, iterate, criterion.tol)
+        if not len(groups):
+            return iterate
+        u = far.moved(scale, iterate, groups)
+        move = np.abs(u - iterate.u).max()
+        if move < _WORTH_A_SWEEP:
+            return iterate
+        if move > _LONGEST_SINGLE_MOVE:
+            self._dtype = np.float64
+        self._steps.clear()
+        self._reach = LEAST_REACH
+        return self._evaluate(u)
 
     def _line_search(
         self, iterate: Iterate, direction: Array, slope: float

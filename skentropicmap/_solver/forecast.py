@@ -27,9 +27,10 @@ _FEWEST_COLUMNS, _WARM_UP_ROWS = 64, 8
 _USUAL_SKIP = 1e-6
 
 
-def is_large(n: int, m: int, d: int, *, watched: bool) -> bool:
-    """Tell whether a sweep is long enough to be worth timing, for a progress bar or a refusal."""
-    return work(n, m, d) >= (_WORK_WORTH_TIMING if watched else _WORK_WORTH_A_REFUSAL)
+def is_worth_timing(n: int, m: int, d: int, *, watched: bool, may_refuse: bool) -> bool:
+    """Tell whether a sweep is long enough to need a progress bar's forecast, or a refusal."""
+    least = _WORK_WORTH_TIMING if watched else _WORK_WORTH_A_REFUSAL
+    return (watched or may_refuse) and work(n, m, d) >= least
 
 
 def sweep_seconds(problem: Problem, backend: Backend, *, every_pair: bool = False) -> float:

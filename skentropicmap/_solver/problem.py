@@ -80,6 +80,12 @@ class Problem:
         return self.scale if self.source.measure.spread and self.target.measure.spread else 0.0
 
     @property
+    def farthest_product(self) -> float:
+        """The largest ‖x‖·‖y‖ on the unit points."""
+        sides = self.source.measure, self.target.measure
+        return math.sqrt(math.prod(float(squared_norms(side.unit).max()) for side in sides))
+
+    @property
     def row_damping(self) -> float:
         """ε/(ρ₁ + ε): a row's log-mass grows by this much of its log-sum-exp."""
         return 1.0 / (1.0 + self.source.rho * self.scale)

@@ -92,7 +92,8 @@ class SemiDual:
             wanted, gain = np.exp(log_wanted), -log_column_total / column_damping
 
         bias = self._log_weights + u
-        logits = Logits(problem.scale, bias, dtype, log_wanted + math.log(skip_below))
+        floor = log_wanted + math.log(skip_below)
+        logits = Logits(problem.scale, bias, dtype, floor, often=self.sampler is None)
         draw = None
         if not self.keeps_sample:
             self.sample = None  # two need not be in memory at once

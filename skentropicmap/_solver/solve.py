@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backends.protocol import Backend, Logits, Pairs
-from .._utils.linalg import squared_norms
 from .._utils.typing import Array
 from .ascent import LEAST_REACH, Ascent, Steps
+from .far_groups import FarGroups, far_mass
 from .lbfgs import QuasiNewton
 from .problem import Problem
 from .rounding import first_precision
@@ -45,6 +45,9 @@ _LOST_LOGIT, _LEAST_LOSS = 10.0, 1e-4
 # The coarse problem's tolerance, and that beyond so many points. There the last of the error sits
 # in the tails and takes many sweeps, which are far cheaper coarse than fine.
 _COARSE_TOL, _FINER_COARSE_TOL, _MANY_POINTS = 1e-3, 2e-4, 10_000
+# Far points are placed in the fine problem, since a far row tells a centroid from its points. So
+# the coarse tolerance covers this multiple of their mass, up to a bound.
+_TOL_PER_FAR_MASS, _LOOSEST_COARSE_TOL = 4.0, 1e-2
 # A sweep between centroids costs 1/36 of a full one, so this is about fourteen of those.
 _MOST_COARSE_SWEEPS = 500
 
@@ -88,10 +91,9 @@ def solve(
         dual = SemiDual(problem.at(guess.scale), pairs)
         iterate, spent = dual.evaluate(guess.u, first_precision(problem), _TRIAL_SKIP), dual.sweeps
         guess = guess if iterate.residual < _WORST_GUESS else None
-    start = guess or _cold_start(problem, backend)
-    iterate, sweeps = _anneal(
-        problem, pairs, sampler, criterion, max(1, max_sweeps - spent), start, report
-    )
+    start, left = guess or _cold_start(problem, backend), max(1, max_sweeps - spent)
+    far = FarGroups(problem, backend) if problem.balanced else None
+    iterate, sweeps = _anneal(problem, pairs, sampler, criterion, left, start, report, far)
     sweeps, settled = spent + sweeps, True
     if not problem.balanced and criterion.met(iterate):
         dual = SemiDual(problem, pairs)
@@ -108,7 +110,8 @@ def _anneal(
     criterion: Tolerance,
     max_sweeps: int,
     start: Start,
-    report: Report,
+    report: Report = silent,
+    far: FarGroups | None = None,
 ) -> tuple[Iterate, int]:
     """Solve loosely at each ε from the start's down, and then to the criterion."""
     scale, u, sweeps = start.scale, start.u, 0
@@ -123,14 +126,15 @@ def _anneal(
         stage, left = criterion.stage(), max_sweeps - sweeps - _RESERVED_SWEEPS
         dual, steps = begin(scale, stage)
         goal = stage.before_a_sampled_step() if sampler else stage
-        iterate = Ascent(dual, steps, goal, left, dtype, lambda _: report(LARGEST_ERROR)).run(u)
+        ascent = Ascent(dual, steps, goal, left, dtype, lambda _: report(LARGEST_ERROR), far)
+        iterate = ascent.run(u)
         sweeps, dtype = sweeps + dual.sweeps, iterate.dtype
         step = steps.direction(iterate, LEAST_REACH) if dual.sampler else iterate.step
         u, scale = COOLING * (iterate.u + step), COOLING * scale
         if not goal.met(iterate):
             break
     dual, steps = begin(problem.scale, criterion)
-    ascent = Ascent(dual, steps, criterion, max_sweeps - sweeps, dtype, report)
+    ascent = Ascent(dual, steps, criterion, max_sweeps - sweeps, dtype, report, far)
     return ascent.run(u * (problem.scale / scale)), sweeps + dual.sweeps
 
 
@@ -140,7 +144,7 @@ def _cold_start(problem: Problem, backend: Backend) -> Start:
     above = _FEWEST_ABOVE + _MORE_FOR_EACH_DIMENSION * d
     if smaller >= (_FEWEST_FOR_CENTROIDS if d <= _LOW_DIMENSION else above):
         return _start_from_centroids(problem, backend)
-    farthest = math.sqrt(squared_norms(source).max() * squared_norms(target).max())
+    farthest = problem.farthest_product
     scale = _warmer(
         problem, min(_TYPICAL_FIRST_LOGIT * math.sqrt(d), _LARGEST_FIRST_LOGIT / (farthest or 1.0))
     )
@@ -155,13 +159,12 @@ def _start_from_centroids(problem: Problem, backend: Backend) -> Start:
     )
     scale = _warmer(problem, _LOST_LOGIT / max(math.sqrt(abs(row_loss * column_loss)), _LEAST_LOSS))
     coarse = Problem(rows, columns, scale)
+    tol = _FINER_COARSE_TOL if len(problem.target.measure.unit) > _MANY_POINTS else _COARSE_TOL
     criterion = Tolerance(
-        _FINER_COARSE_TOL if len(problem.target.measure.unit) > _MANY_POINTS else _COARSE_TOL
+        max(tol, min(_LOOSEST_COARSE_TOL, _TOL_PER_FAR_MASS * far_mass(problem.at(scale))))
     )
-    pairs, sampler = bind(coarse, backend, criterion.tol)
-    iterate, _ = _anneal(
-        coarse, pairs, sampler, criterion, _MOST_COARSE_SWEEPS, _cold_start(coarse, backend), silent
-    )
+    (pairs, sampler), start = bind(coarse, backend, criterion.tol), _cold_start(coarse, backend)
+    iterate, _ = _anneal(coarse, pairs, sampler, criterion, _MOST_COARSE_SWEEPS, start)
     log_rows = coarse.log_masses()[0] + (coarse.row_damping - 1.0) * iterate.lse
     logits = Logits(scale, log_rows, iterate.dtype, np.log(_COARSE_TOL * rows.measure.weights))
     lse, _ = backend.bind(problem.target.measure.unit, rows.measure.unit).log_sums(logits)

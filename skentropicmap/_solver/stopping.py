@@ -49,9 +49,11 @@ def promise_unit(bulk: Bulk, whole: Measure) -> float:
 class Tolerance:
     """Stop when the marginal error, with its allowances, is within `tol`."""
 
-    def __init__(self, tol: float, largest_step: float = math.inf) -> None:
+    def __init__(
+        self, tol: float, largest_step: float = math.inf, skip_below: float | None = None
+    ) -> None:
         self.tol, self._largest_step = tol, largest_step
-        self.skip_below = min(_MOST_SKIP, max(_SKIP_PER_TOL * tol, LEAST_SKIP))
+        self.skip_below = skip_below or min(_MOST_SKIP, max(_SKIP_PER_TOL * tol, LEAST_SKIP))
 
     def stage(self) -> "Tolerance":
         """Return the criterion at each larger ε on the way down."""
@@ -90,8 +92,8 @@ class Promise(Tolerance):
         source, target = problem.source.measure, problem.target.measure
         size = max(source.effective_size, target.effective_size)
         tol = min(LOOSEST_PROMISE_TOL, max(_TOL_TIMES_ROOT_SIZE / math.sqrt(size), _TIGHTEST_TOL))
-        super().__init__(tol, _POLISHED_STEP if problem.balanced else math.inf)
-        self.skip_below = _PROMISE_SKIP_PER_TOL * self.tol
+        largest_step = _POLISHED_STEP if problem.balanced else math.inf
+        super().__init__(tol, largest_step, _PROMISE_SKIP_PER_TOL * tol)
         self._lightest_row = float(source.weights.min())
         _, bulk = bulks(source, target)
         unit = promise_unit(bulk, target)

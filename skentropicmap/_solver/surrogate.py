@@ -126,11 +126,11 @@ class _Surrogate(SemiDual):
 
         true, seen = np.maximum(mass - iterate.overlap, _NEGLIGIBLE), np.maximum(own - overlap, 0.0)
         self.bessel = float(np.clip(seen.sum() / true.sum(), _LEAST_BESSEL, 1.0))
-        missing = np.where(seen < _LEAST_SEEN * true, true - seen, 0.0)
-        missing[self.unseen] = 0.0
-        near = _STARVED_BARRIER / np.maximum(iterate.step, _NEGLIGIBLE)
-        height = wanted * np.exp(-np.minimum(near, min(barrier, _LARGEST_EXPONENT)))
-        self._centre, self._height = iterate.step, np.maximum(height, missing / 2)
+        seen[self.unseen] = true[self.unseen]  # they take Sinkhorn's step, and need no barrier
+        self._centre, self._height = (
+            iterate.step,
+            _height(iterate.step, wanted, true, seen, barrier),
+        )
         self._most_gain = 1.0 / (_LEAST_CURVATURE * iterate.wanted)
 
     def evaluate(self, u: Array, dtype: type, skip_below: float) -> Iterate:
@@ -148,6 +148,13 @@ class _Surrogate(SemiDual):
         mass = mass + too_high + low * weights
         mass[self.unseen] = demand[self.unseen] * (1.0 + high + low)
         return high + low, demand, mass
+
+
+def _height(step: Array, wanted: Array, true: Array, seen: Array, distance: float) -> Array:
+    """Return the barrier's height, given each column's true curvature and the copy's."""
+    near = _STARVED_BARRIER / np.maximum(step, _NEGLIGIBLE)
+    height = wanted * np.exp(-np.minimum(near, min(distance, _LARGEST_EXPONENT)))
+    return np.maximum(height, np.where(seen < _LEAST_SEEN * true, true - seen, 0.0) / 2)
 
 
 def _reweighted(side: Side, weights: Array, own_cost: Array) -> Side:

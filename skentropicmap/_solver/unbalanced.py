@@ -61,8 +61,8 @@ def finish_unbalanced(
             return iterate, False
         dtype = np.float64 if dual.sweeps >= _SINGLE_SWEEPS else dtype
         if measured and dual.sweeps == _SINGLE_SWEEPS:
-            goal, steps = Tolerance(criterion.tol, largest_move), QuasiNewton(target.weights)
-            goal.skip_below = skip_below
-            iterate = Ascent(dual, steps, goal, max_sweeps, dtype).run(response - iterate.shift)
+            goal = Tolerance(criterion.tol, largest_move, skip_below)
+            ascent = Ascent(dual, QuasiNewton(target.weights), goal, max_sweeps, dtype)
+            iterate = ascent.run(response - iterate.shift)
         else:
             iterate = dual.evaluate(response - iterate.shift, dtype, skip_below)

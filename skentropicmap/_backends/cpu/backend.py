@@ -18,9 +18,6 @@ from .sampled import SampledPairs
 from .sampling import no_sample, sample_to_fill
 from .truncated import TruncatedKernel
 
-# A solver that draws ends within so many more sweeps, which would not repay keeping their terms.
-_SWEEPS_ON_ONE_SAMPLE = 4
-
 
 def _reduce(
     kernel: Callable[..., None],
@@ -66,7 +63,6 @@ class _Pairs:
         self._rows, self._y = Rows(x, len(y), again=True), y
         self._dtype: type | None = None
         self._scale: float | None = None
-        self._plain_sweeps = _SWEEPS_ON_ONE_SAMPLE
         self._cache = KernelCache(self._rows, y.shape)
         self._peaks = Peaks(self._rows, len(y)) if self._rows.peaks else None
 
@@ -99,8 +95,7 @@ class _Pairs:
             self._dtype, self._scale = dtype, None
         if logits.scale != self._scale:
             self._x, self._scale = rows.scaled(logits.scale, dtype), logits.scale
-        self._plain_sweeps = 0 if drawing else self._plain_sweeps + 1
-        keeping = self._plain_sweeps > _SWEEPS_ON_ONE_SAMPLE
+        keeping = logits.often and not drawing
         if keeping and (found := self._from_kept_terms(logits, log_mass, damping, sums)):
             return rows.restored(found[0]), rows.restored(found[1])
 
