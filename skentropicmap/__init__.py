@@ -5,8 +5,8 @@ import sys
 from types import ModuleType
 
 from ._estimators import scorer as _scorer
-from ._estimators.align import align
 from ._estimators.averaged import AveragedMap
+from ._estimators.batch_corrector import BatchCorrector, align
 from ._estimators.entropic import EntropicMap
 from ._estimators.gaussian import GaussianMap
 from ._estimators.search import TransportMapCV
@@ -16,6 +16,7 @@ from ._estimators.transformed import TransformedMap
 __version__ = "0.1.0"
 __all__ = [
     "AveragedMap",
+    "BatchCorrector",
     "EntropicMap",
     "GaussianMap",
     "SinkhornMap",

@@ -18,7 +18,7 @@ from .._model.wasserstein import distance
 from .._utils.progress import Verbose
 from .._utils.typing import Array
 from .chunks import ENTRIES_AT_ONCE, Chunks
-from .features import check_queries, seen_features
+from .features import check_queries, replace_fit, seen_features
 from .lazy import map_lazily
 from .pickling import PlainlyPickled
 
@@ -31,6 +31,7 @@ class Traits(NamedTuple):
 
     source: Any
     verbose: Verbose
+    backend: str = "auto"
     takes_groups: bool = False
 
 
@@ -74,7 +75,7 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, PlainlyPickled):
         """Fit, and map every row of X.
 
         With domain labels this moves the target's rows too, as `transform` does. To leave
-        them where they are, use :func:`~skentropicmap.align`.
+        them where they are, use :class:`~skentropicmap.BatchCorrector`.
 
         Parameters
         ----------
@@ -192,7 +193,8 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, PlainlyPickled):
         return tags
 
     def _traits(self) -> Traits:
-        return Traits(getattr(self, "source", None), getattr(self, "verbose", "auto"))
+        verbose, backend = (getattr(self, name, "auto") for name in ("verbose", "backend"))
+        return Traits(getattr(self, "source", None), verbose, backend)
 
     def _check_parameters(self) -> None:
         """Refuse bad parameters, before any work."""
@@ -236,8 +238,7 @@ def fit_on(estimator: AnyMap, samples: TwoSamples, fits: SharedFits | None = Non
     fitted["_indexes"] = tuple(map(plain_index, samples.indexes))
     fitted["_is_source"] = samples.is_source
     fitted["_target_was_weighted"] = samples.target_weight is not None
-    kept = {name: value for name, value in vars(estimator).items() if not name.endswith("_")}
-    estimator.__dict__ = kept | fitted
+    replace_fit(estimator, fitted)
     return estimator
 
 
@@ -256,9 +257,10 @@ def samples_to_score(
     return split_samples(X, y, sample_weight, target_weight, source, target, index)
 
 
-def images_of(estimator: BaseMap, points: Array, method: str) -> Array:
-    """Map checked points, for a method that is not `transform`."""
-    return estimator._chunks(method).map(estimator._model.forward, points)
+def images_of(estimator: BaseMap, points: Array, method: str, *, backward: bool = False) -> Array:
+    """Map checked points, on behalf of a method."""
+    model = estimator._model
+    return estimator._chunks(method).map(model.backward if backward else model.forward, points)
 
 
 def distance_left(estimator: BaseMap, samples: TwoSamples) -> float:

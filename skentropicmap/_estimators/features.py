@@ -20,6 +20,12 @@ def seen_features(samples: TwoSamples) -> dict[str, Any]:
     return vars(features) | {"_column_labels": column_names(samples.table)}
 
 
+def replace_fit(estimator: Any, fitted: dict[str, Any]) -> None:
+    """Put a new fit in the place of any earlier one, in one step."""
+    kept = {name: value for name, value in vars(estimator).items() if not name.endswith("_")}
+    estimator.__dict__ = kept | fitted
+
+
 def check_queries(estimator: Any, X: Any, name: str = "X", named: bool = True) -> Array:
     """Check points against the fit. Unless `named`, a plain array draws no warning."""
     fitted = vars(estimator)

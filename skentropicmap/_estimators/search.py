@@ -141,7 +141,8 @@ class TransportMapCV(MetaMap):
         source = getattr(self.estimator, "source", None) if self.source is None else self.source
         inherits = isinstance(self.verbose, str)
         verbose = getattr(self.estimator, "verbose", self.verbose) if inherits else self.verbose
-        return Traits(source, verbose, takes_groups=True)
+        backend = getattr(self.estimator, "backend", "auto")
+        return Traits(source, verbose, backend, takes_groups=True)
 
     def _check_parameters(self) -> None:
         check_verbose(self.verbose)
@@ -170,10 +171,8 @@ class TransportMapCV(MetaMap):
 
     def _fit(self, samples: TwoSamples, fits: SharedFits | None) -> dict[str, Any]:
         pool, by_agreement = Pool(samples), self.estimator is None and self.scoring is None
-        candidates, (source, verbose, _) = (
-            Candidates(self.estimator, self.epsilons, pool, by_agreement),
-            self._traits(),
-        )
+        candidates = Candidates(self.estimator, self.epsilons, pool, by_agreement)
+        source, verbose = self._traits()[:2]
         with watching(verbose, "Search", _forecast(pool, candidates.first)) as progress:
             found, columns = self._compare(pool, candidates, by_agreement, progress)
         scores, identity, floor = map(np.array, zip(*found, strict=True))

@@ -102,6 +102,11 @@ class Labels(NamedTuple):
                 f"{name} has missing labels, first in row {column.known.argmin()}: drop or relabel "
                 "those rows."
             )
+        return cls.of(column, name)
+
+    @classmethod
+    def of(cls, column: Column, name: str) -> "Labels":
+        """Return the labels of a column's rows that have one."""
         classes, codes = column.classes(name)
         used = np.bincount(codes, minlength=len(classes)) > 0
         return cls(classes[used], (np.cumsum(used) - 1)[codes], column.ordered)
@@ -124,19 +129,22 @@ class Labels(NamedTuple):
 
     def find(self, wanted: Any, name: str) -> int:
         """Return the position of the label that the argument `name` asks for."""
-        key, labels = wanted, self.distinct
-        is_time = isinstance(wanted, str | datetime.date | datetime.timedelta)
-        if labels.dtype.kind in "mM" and is_time:
-            try:
-                key = labels.dtype.type(wanted)
-            except ValueError:  # not a time, so it matches no label
-                key = None
-        for position, label in enumerate(labels):
-            if np.ndim(key) == 0 and label == key:
-                return position
-        raise ValueError(
-            f"{name}={wanted!r} is not among the labels: pass one of {listed(labels)}."
-        )
+        if (found := position_of(wanted, self.distinct)) is None:
+            raise ValueError(
+                f"{name}={wanted!r} is not among the labels: pass one of {listed(self.distinct)}."
+            )
+        return found
+
+
+def position_of(wanted: Any, labels: Array) -> int | None:
+    """Return where a label is, if it is there. A time may be given in any form."""
+    key, is_time = wanted, isinstance(wanted, str | datetime.date | datetime.timedelta)
+    if labels.dtype.kind in "mM" and is_time:
+        try:
+            key = labels.dtype.type(wanted)
+        except ValueError:  # not a time, so it matches no label
+            return None
+    return next((k for k, label in enumerate(labels) if np.ndim(key) == 0 and label == key), None)
 
 
 def _missing(array: Array) -> Array:

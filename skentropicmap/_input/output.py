@@ -8,7 +8,7 @@ import numpy as np
 import sklearn
 
 from .._utils.typing import Array
-from .names import Index, index_of
+from .names import Index, column_names, index_of
 
 
 def table(values: Array, columns: Any, index: Index, library: Any) -> Any:
@@ -16,6 +16,14 @@ def table(values: Array, columns: Any, index: Index, library: Any) -> Any:
     if nw.Implementation.from_native_namespace(library).is_pandas_like():
         return library.DataFrame(values, index=index, columns=columns, copy=False)
     return nw.from_numpy(values, list(map(str, columns)), backend=library).to_native()
+
+
+def like(values: Array, X: Any) -> Any:
+    """Return new values for a table, with its columns and index if it is a data frame."""
+    names, index = column_names(X), index_of(X)
+    if names is None:
+        return values
+    return table(values, names if index is None else X.columns, index, nw.get_native_namespace(X))
 
 
 def as_configured(transformer: Any, points: Any, X: Any) -> Any:

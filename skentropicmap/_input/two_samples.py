@@ -196,7 +196,7 @@ def _stacked(
     if len(labels) > 2:
         raise ValueError(
             f"y has {len(labels)} domains, {listed(labels)}, and a map joins two. Select two, or "
-            "use skentropicmap.align to map many batches onto one."
+            "use skentropicmap.BatchCorrector or align to map many batches onto one."
         )
     first = domains.first() if source is None else domains.find(source, "source")
     is_source = domains.codes == first

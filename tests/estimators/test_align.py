@@ -19,7 +19,8 @@ def test_align(rng, stratified):
     Z = pd.DataFrame(rng.normal(size=(300, 2)), index, ["a", "b"])
     batch, kind = rng.choice(["x", "y", "ref"], 300), rng.integers(2 if stratified else 1, size=300)
     before, within = Z.copy(), kind if stratified else None
-    aligned, maps = align(SinkhornMap(), Z, batch, reference="ref", within=within)
+    options = {"reference": "ref", "within": within, "proportions": "equal"}
+    aligned, maps = align(SinkhornMap(), Z, batch, **options)
 
     assert Z.equals(before)
     assert aligned[batch == "ref"].equals(Z[batch == "ref"])
@@ -29,9 +30,7 @@ def test_align(rng, stratified):
         rows, home = ((batch == label) & (kind == stratum) for label in (name, "ref"))
         assert_array_equal(aligned[rows], SinkhornMap().fit_transform(Z[rows], Z[home]))
         assert_array_equal(aligned[rows], model.transform(Z[rows]))
-    as_polars, _ = align(
-        SinkhornMap(), pl.DataFrame(Z.to_dict("list")), batch, reference="ref", within=within
-    )
+    as_polars, _ = align(SinkhornMap(), pl.DataFrame(Z.to_dict("list")), batch, **options)
     assert_array_equal(as_polars.select("a", "b"), aligned)
 
 

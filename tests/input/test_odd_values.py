@@ -46,13 +46,14 @@ def test_a_missing_label_is_no_batch_domain_or_group(name):
     labels = WITH_GAPS[name]
     for argument, call in {
         "batch": lambda: align(GaussianMap(), X, labels, reference="a"),
-        "within": lambda: align(GaussianMap(), X, [0, 1] * 6, reference=0, within=labels),
         "y": lambda: GaussianMap(source="a").fit(X, labels),
         "groups": lambda: TransportMapCV().fit(X, Y, groups=labels),
         "target_groups": lambda: TransportMapCV().fit(X, Y, groups=[1] * 12, target_groups=labels),
     }.items():
         with pytest.raises(ValueError, match=f"^{argument} has missing labels, first in row 10"):
             call()
+    maps = align(GaussianMap(), X, [0, 0, 1] * 4, reference=1, within=labels)[1]
+    assert set(maps) == {(0, "a"), (0, "b"), (0, None)}
 
 
 def test_stacking_keeps_a_missing_label_missing():
