@@ -74,10 +74,12 @@ def jobs(n, m, d, make=_SYNTHETIC):
         "fit, stacked": lambda: sk.EntropicMap(epsilon).fit(Z, domain),
         "fit_transform": lambda: sk.EntropicMap(epsilon).fit_transform(X, Y),
         "align": lambda: sk.align(sk.EntropicMap(epsilon), Z, domain, reference=1),
+        "BatchCorrector.fit, to a centre": lambda: sk.BatchCorrector().fit(Z, batch=domain),
         "sinkhorn_divergence": lambda: metrics.sinkhorn_divergence(X, Y, epsilon=epsilon),
     }.items():
         yield name, call, "POT sinkhorn", sinkhorn
 
+    corrector = sk.BatchCorrector(reference=1).fit(Z, batch=domain)
     alpha, plan = debiased.self_potential_, model.plan()
     for name, call, formula in [
         ("transform", lambda: model.transform(X), image),
@@ -86,6 +88,7 @@ def jobs(n, m, d, make=_SYNTHETIC):
             lambda: debiased.transform(X),
             lambda: image() - conditional(X, X, alpha) @ X,
         ),
+        ("BatchCorrector.transform", lambda: corrector.transform(X, batch=np.zeros(n)), image),
         ("TransformedMap.transform", lambda: fits["TransformedMap.fit"].transform(X), image),
         ("inverse_transform", lambda: model.inverse_transform(Y), lambda: conditional(Y, X, f) @ X),
         ("interpolate", lambda: model.interpolate(X, 0.5), lambda: (X + image()) / 2),

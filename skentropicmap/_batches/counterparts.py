@@ -37,8 +37,12 @@ _NEIGHBOUR, _LEAST_SHARE = 10, 0.4
 _RELUCTANCE, _PLAN_ITERATIONS = 0.25, 25
 # A point that carries less than this share of what a typical one does has no counterpart.
 _UNMATCHED = 0.1
+# Dropping those can leave their partners with less than this, which would only slow the map's fit.
+_NEGLIGIBLE = 0.01
 # Pairs below this density may be skipped.
 _SKIP = 1e-6
+# Up to logits of this size, float32 gives the weights three digits.
+_LARGEST_SINGLE_LOGIT = 5000.0
 
 
 def counterpart_weights(
@@ -139,12 +143,14 @@ def _marginals(x: Points, y: Points, backend: Backend) -> list[Array]:
         _Scaled(x, matched(x, rows, columns, alpha, plan.sent)),
         _Scaled(y, matched(y, columns, rows, beta, plan.received)),
     )
-    weights = []
-    for own, other in [(rows, columns), (columns, rows)]:
-        log_shares = own.potential + log_sums(own.sample.points, other)
-        shares = np.exp(log_shares - log_shares.max())
-        weights.append(shares / _typical(shares, own.sample.weights))
-    return weights
+    # Among all points, some lie closer than any in the subsamples did, and would carry too much.
+    rows = rows._replace(potential=np.minimum(rows.potential, -log_sums(x.points, columns)))
+    offered = log_sums(y.points, rows)
+    columns = columns._replace(potential=np.minimum(columns.potential, -offered))
+    sent, received = rows.potential + log_sums(x.points, columns), columns.potential + offered
+    shares = [np.exp(sent), np.exp(received)]
+    weights = [own / _typical(own, side.weights) for own, side in zip(shares, (x, y), strict=True)]
+    return [own * (own >= _NEGLIGIBLE) for own in weights]
 
 
 def _settled_plan(x: Points, y: Points) -> tuple[float, Array, Array, PartialPlan]:
@@ -172,6 +178,9 @@ def _log_sums(backend: Backend, epsilon: float, x: Array, other: _Scaled) -> Arr
     kept = other.potential > -np.inf
     y, log_weights = other.sample.points[kept], np.log(other.sample.weights[kept])
     bias = log_weights + other.potential[kept] - squared_norms(y) / (2 * epsilon)
-    logits = Logits(1 / epsilon, bias, np.float64, log_weights + math.log(_SKIP))
+    mild = max(squared_norms(side).max() for side in (x, y)) < _LARGEST_SINGLE_LOGIT * epsilon
+    logits = Logits(
+        1 / epsilon, bias, np.float32 if mild else np.float64, log_weights + math.log(_SKIP)
+    )
     lse, _ = backend.averager(y, logits, np.empty((len(y), 0)))(x)
     return lse - squared_norms(x) / (2 * epsilon)

@@ -32,11 +32,11 @@ _OTHER_COVER, _COST_OF_MOVING, _COST_OF_SCALING = 0.1, 0.4, 0.3
 _ANCHORS, _PROBES = 24, 96
 # The batches' mixes are evened out in so many rounds, by shares smoothed at this multiple of ε.
 _EVENING_ROUNDS, _SMOOTHING = 3, 2.0
-# Anchoring is tried if the batches carry so much mass as they lie, and the best overlay less than
-# the second even at even mixes.
-_TOUCHING, _GOOD_FIT = 0.04, 0.75
-# It is kept if it carries this share of that, and less than the second is in the same populations.
-_NEARLY, _SAME_POPULATIONS = 0.8, 0.5
+# Anchoring is tried if the batches carry so much mass as they lie.
+_TOUCHING = 0.04
+# At even mixes it must carry the first mass, and the second share of the best overlay's. It matters
+# only if they have less than the third in common.
+_LEAST_ANCHORED, _NEARLY, _SAME_POPULATIONS = 0.35, 0.65, 0.5
 
 
 class Affine(NamedTuple):
@@ -60,12 +60,14 @@ def overlay(source: Points, target: Points, epsilon: float, gain: float) -> Affi
 
     # A lone population slides off its rare counterpart onto an abundant neighbour, which carries
     # more of it. So also try the populations beside which it lies, and compare at even mixes.
-    if search.mass(unmoved) > _TOUCHING and (slid := search.evened(best)).mass(best) < _GOOD_FIT:
-        anchored = search.evened(unmoved).shifted(unmoved)
-        stayed = search.evened(anchored)
-        as_good = stayed.mass(anchored) >= _NEARLY * slid.mass(best)
-        if as_good and stayed.agreement(slid) < _SAME_POPULATIONS:
-            return anchored
+    if search.mass(unmoved) < _TOUCHING:
+        return best
+    wider = search.less_covered(unmoved)
+    anchored = search.evened(unmoved, wider).shifted(unmoved)
+    stayed, slid = (search.evened(own, wider) for own in (anchored, best))
+    as_good = stayed.mass(anchored) >= max(_LEAST_ANCHORED, _NEARLY * slid.mass(best))
+    if as_good and stayed.shared_with(slid) < _SAME_POPULATIONS:
+        return anchored
     return best
 
 
@@ -115,18 +117,23 @@ class _Search:
             affine = Affine(matrix, image + _OVERSHOOT * (_mean(end) - image) - centre @ matrix)
         return affine
 
-    def evened(self, affine: Affine) -> "_Search":
-        """Return the search in which each batch has less of what this overlay leaves behind."""
+    def less_covered(self, affine: Affine) -> int:
+        """Return 0 if an overlay leaves more of the source uncovered, and 1 for the target."""
+        plan, sides = self.plan(affine), (self.source, self.target)
+        shares = map(self._smoothed, sides, (plan.sent, plan.received))
+        evenness = [
+            dot(side.weights, own) ** 2 / dot(side.weights, own**2)
+            for side, own in zip(sides, shares, strict=True)
+        ]
+        return int(np.argmin(evenness))
+
+    def evened(self, affine: Affine, side: int) -> "_Search":
+        """Return the search in which one batch has less of what an overlay leaves behind."""
         search = self
         for _ in range(_EVENING_ROUNDS):
             plan, sides = search.plan(affine), [search.source, search.target]
-            shares = list(map(self._smoothed, sides, (plan.sent, plan.received)))
-            evenness = [
-                dot(side.weights, own) ** 2 / dot(side.weights, own**2)
-                for side, own in zip(sides, shares, strict=True)
-            ]
-            k = int(np.argmin(evenness))
-            sides[k] = _reweighted(sides[k], shares[k])
+            shares = self._smoothed(sides[side], (plan.sent, plan.received)[side])
+            sides[side] = _reweighted(sides[side], shares)
             search = _Search(sides[0], sides[1], self._epsilon)
         return search
 
@@ -134,8 +141,8 @@ class _Search:
         """Return the mass that an overlay lets a plan carry."""
         return dot(self.source.weights, self.plan(affine).sent)
 
-    def agreement(self, other: "_Search") -> float:
-        """Return the mass that two weightings of the batches share, where that is less."""
+    def shared_with(self, other: "_Search") -> float:
+        """Return the mass that two weightings have in common, in the batch where that is less."""
         sides = (self.source, other.source), (self.target, other.target)
         return min(float(np.minimum(own.weights, theirs.weights).sum()) for own, theirs in sides)
 

@@ -242,7 +242,7 @@ def _fitted(
 
     fits = BatchFits(estimator, Z, points, index, proportions == "auto", seed)
     several = len(batches.groups()) > 2 or home is None
-    with watching(traits_of(estimator).verbose if several else False, "align") as progress:
+    with watching(traits_of(estimator).verbose if several else False, "Batches") as progress:
         fits.run(batches, home, for_new_rows, progress.add)
     moves = sorted(fits.moves.items())
     return features | {

@@ -1,6 +1,7 @@
 """`BatchCorrector`, on clusters whose true shift is known."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -99,6 +100,25 @@ def test_beyond_the_subsample_populations_still_balance(rng, monkeypatch):
     assert_allclose(*shares, atol=1e-3)
 
 
+def test_close_pairs_beyond_the_subsample_take_no_more_than_their_mass(rng, monkeypatch):
+    monkeypatch.setattr(counterparts, "_FOR_THE_PLAN", 150)
+    X, Y = rng.standard_t(5, size=(2, 2000, 20))
+    X[:20] = Y[:20]
+    Z, batch = stacked(Y, X + 1)
+    weights = BatchCorrector(reference="a").fit(Z, batch=batch).weights_
+    assert weights.max() < 3
+    assert np.median(weights) > 0.3
+
+
+def test_a_lone_population_stays_on_its_rare_counterpart(rng):
+    X, Y = rng.normal(size=(400, 10)), rng.normal(size=(1500, 10))
+    Y[150:, 0] += 4
+    Y[:150, 1] *= 1.3
+    Z, batch = stacked(Y, X + 0.3)
+    corrected = BatchCorrector(reference="a").fit_transform(Z, batch=batch)[batch == "b"]
+    assert abs(corrected[:, 0].mean()) < 0.5
+
+
 @pytest.mark.parametrize("d", [30, 2000])
 def test_training_and_new_rows_keep_the_references_variance(rng, d):
     def draw(mix):
@@ -183,6 +203,13 @@ def test_frames_order_units_clones_and_pickles(frame):
     single = corrector.fit_transform(Z.to_numpy(np.float32), batch=frame.batch)
     assert single.dtype == np.float32
     assert not hasattr(corrector, "feature_names_in_")
+
+
+def test_a_stored_corrector_opens():
+    """Fitted with strata, on rows of which some have no counterpart."""
+    stored = (Path(__file__).parents[1] / "data" / "format_2_corrector.pickle").read_bytes()
+    corrector, Z, batch, within, expected = pickle.loads(stored)
+    assert_allclose(corrector.transform(Z, batch=batch, within=within), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize("frozen", [True, False])
