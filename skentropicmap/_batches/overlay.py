@@ -28,15 +28,18 @@ _COVERED = 1 / 3
 # An overlay's merit is the better-covered batch's cover plus a share of the other's, and up to
 # so much less in its logarithm for a long move and a change of scale: look-alikes also fit.
 _OTHER_COVER, _COST_OF_MOVING, _COST_OF_SCALING = 0.1, 0.4, 0.3
+# An overlay that needs no difference in the mixes is the simpler story. It gains up to this share,
+# times this power of the mass that it carries.
+_SAME_MIX_BONUS, _NEARLY_ALL = 1.5, 4
 # The shifts between so many points of each batch are tried, on so many points.
 _ANCHORS, _PROBES = 24, 96
 # The batches' mixes are evened out in so many rounds, by shares smoothed at this multiple of ε.
 _EVENING_ROUNDS, _SMOOTHING = 3, 2.0
-# Anchoring is tried if the batches carry so much mass as they lie.
-_TOUCHING = 0.04
-# At even mixes it must carry the first mass, and the second share of the best overlay's. It matters
-# only if they have less than the third in common.
-_LEAST_ANCHORED, _NEARLY, _SAME_POPULATIONS = 0.35, 0.65, 0.5
+# Anchoring is tried if the batches carry so much mass as they lie, and the best overlay gives the
+# points that carry it less than it gives to others: much less, if it carries the second mass.
+_TOUCHING, _GOOD_FIT, _LEFT_OUT_OF_A_GOOD_FIT = 0.04, 0.6, 0.5
+# At even mixes it must carry the first mass, and the second share of the best overlay's.
+_LEAST_ANCHORED, _NEARLY = 0.35, 0.65
 
 
 class Affine(NamedTuple):
@@ -50,7 +53,10 @@ class Affine(NamedTuple):
 
 
 def overlay(source: Points, target: Points, epsilon: float, gain: float) -> Affine:
-    """Return the best overlay from a few starts. `gain` is a guess at the ratio of the scales."""
+    """Return the best overlay from a few starts.
+
+    The target has a spread of about 1, and `gain` is a guess at its scale over the source's.
+    """
     search, identity = _Search(source, target, epsilon), np.eye(source.points.shape[1])
     start, end = (np.median(side.points, axis=0) for side in (source, target))
     unmoved = Affine(identity, np.zeros_like(start))
@@ -63,12 +69,13 @@ def overlay(source: Points, target: Points, epsilon: float, gain: float) -> Affi
     if search.mass(unmoved) < _TOUCHING:
         return best
     wider = search.less_covered(unmoved)
-    anchored = search.evened(unmoved, wider).shifted(unmoved)
-    stayed, slid = (search.evened(own, wider) for own in (anchored, best))
-    as_good = stayed.mass(anchored) >= max(_LEAST_ANCHORED, _NEARLY * slid.mass(best))
-    if as_good and stayed.shared_with(slid) < _SAME_POPULATIONS:
-        return anchored
-    return best
+    beside = search.evened(unmoved, wider)
+    left_out = _LEFT_OUT_OF_A_GOOD_FIT if search.mass(best) > _GOOD_FIT else 1.0
+    if search.share_at(beside, best, wider) > left_out:
+        return best
+    anchored = beside.shifted(unmoved)
+    stayed, slid = (search.evened(own, wider).mass(own) for own in (anchored, best))
+    return anchored if stayed >= max(_LEAST_ANCHORED, _NEARLY * slid) else best
 
 
 class _Search:
@@ -141,10 +148,12 @@ class _Search:
         """Return the mass that an overlay lets a plan carry."""
         return dot(self.source.weights, self.plan(affine).sent)
 
-    def shared_with(self, other: "_Search") -> float:
-        """Return the mass that two weightings have in common, in the batch where that is less."""
-        sides = (self.source, other.source), (self.target, other.target)
-        return min(float(np.minimum(own.weights, theirs.weights).sum()) for own, theirs in sides)
+    def share_at(self, evened: "_Search", affine: Affine, side: int) -> float:
+        """Return what an overlay carries of the points that `evened` keeps, over all points'."""
+        plan = self.plan(affine)
+        whole, kept = ((own.source, own.target)[side] for own in (self, evened))
+        shares = self._smoothed(whole, (plan.sent, plan.received)[side])
+        return dot(kept.weights, shares) / dot(whole.weights, shares)
 
     def merit(self, affine: Affine) -> float:
         plan, target = self.plan(affine), self.target
@@ -152,12 +161,12 @@ class _Search:
             dot(side.weights, np.minimum(1.0, shares / _COVERED))
             for side, shares in [(self.source, plan.sent), (target, plan.received)]
         ]
-        variance = np.median(squared_norms(target.points - np.median(target.points, axis=0)))
         move = np.median(squared_norms(affine(self.source.points) - self.source.points))
         scaling = abs(np.log(affine.matrix[0, 0]))
-        cost = _COST_OF_MOVING * move / (move + variance + self._epsilon)
+        cost = _COST_OF_MOVING * move / (1 + move)
         cost += _COST_OF_SCALING * scaling / (1 + scaling)
-        return (max(covers) + _OTHER_COVER * min(covers)) * math.exp(-cost)
+        whole = 1 + _SAME_MIX_BONUS * dot(self.source.weights, plan.sent) ** _NEARLY_ALL
+        return whole * (max(covers) + _OTHER_COVER * min(covers)) * math.exp(-cost)
 
     def _moved(self, affine: Affine) -> Points:
         return self.source._replace(points=affine(self.source.points))

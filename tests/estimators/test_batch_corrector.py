@@ -110,6 +110,15 @@ def test_close_pairs_beyond_the_subsample_take_no_more_than_their_mass(rng, monk
     assert np.median(weights) > 0.3
 
 
+@pytest.mark.parametrize("shift", [0.5, 1, 2, 4])
+@pytest.mark.parametrize("d", [1, 2, 10])
+def test_one_shifted_population_is_not_taken_for_another_mix(rng, d, shift):
+    X, Y = rng.normal(size=(2, 300, d))
+    Z, batch = stacked(Y, X + shift / np.sqrt(d))
+    corrected = BatchCorrector(reference="a").fit_transform(Z, batch=batch)[batch == "b"]
+    assert_allclose(corrected.mean(axis=0), Y.mean(axis=0), atol=0.15)
+
+
 def test_a_lone_population_stays_on_its_rare_counterpart(rng):
     X, Y = rng.normal(size=(400, 10)), rng.normal(size=(1500, 10))
     Y[150:, 0] += 4

@@ -38,8 +38,9 @@ def watch(monkeypatch):
 
 @pytest.mark.parametrize(
     ("job", "title"),
-    [("fit", "Sinkhorn"), ("a large source", "Debiasing"), ("search", "Search"), ("align", "Batches"),
-     ("score", "W₂"), ("wasserstein2", "W₂"), ("divergence", "Sinkhorn")],
+    [("fit", "Sinkhorn"), ("a large source", "Debiasing"), ("search", "Search"),
+     ("align", "Batches"), ("score", "W₂"), ("wasserstein2", "W₂"),
+     ("divergence", "Sinkhorn")],
 )  # fmt: skip
 def test_progress_shows_by_default_only_where_someone_is_watching(rng, watch, job, title):
     X, Y = rng.normal(size=(2, 400, 2))
