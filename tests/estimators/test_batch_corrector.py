@@ -214,6 +214,7 @@ def test_frames_order_units_clones_and_pickles(frame):
     assert not hasattr(corrector, "feature_names_in_")
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_a_stored_corrector_opens():
     """Fitted with strata, on rows of which some have no counterpart."""
     stored = (Path(__file__).parents[1] / "data" / "format_2_corrector.pickle").read_bytes()
