@@ -9,8 +9,10 @@ from ._estimators.averaged import AveragedMap
 from ._estimators.batch_corrector import BatchCorrector, align
 from ._estimators.entropic import EntropicMap
 from ._estimators.gaussian import GaussianMap
+from ._estimators.named_plan import TransportPlan
 from ._estimators.search import TransportMapCV
 from ._estimators.sinkhorn import SinkhornMap
+from ._estimators.time_course import TimeCourse
 from ._estimators.transformed import TransformedMap
 
 __version__ = "0.1.0"
@@ -20,8 +22,10 @@ __all__ = [
     "EntropicMap",
     "GaussianMap",
     "SinkhornMap",
+    "TimeCourse",
     "TransformedMap",
     "TransportMapCV",
+    "TransportPlan",
     "align",
 ]
 

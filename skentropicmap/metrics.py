@@ -8,9 +8,9 @@ from ._estimators.parameters import check_backend, check_solver_parameters
 from ._estimators.scorer import W2Scorer
 from ._input.arrays import check_points, check_weights
 from ._input.names import column_names, column_order, in_row_order, index_of
-from ._input.parameters import check_verbose
+from ._input.parameters import check_verbose, require
 from ._input.two_samples import pair_samples
-from ._model.divergence import divergence
+from ._model.divergence import divergence, unbalanced_divergence
 from ._model.settings import Parameters
 from ._model.shared_fits import SharedFits
 from ._model.wasserstein import distance
@@ -81,6 +81,7 @@ def sinkhorn_divergence(
     *,
     epsilon: float | str = "auto",
     relative: bool = False,
+    unbalanced: float | None = None,
     tol: float | str = "auto",
     backend: str = "auto",
     verbose: bool | str = "auto",
@@ -101,6 +102,9 @@ def sinkhorn_divergence(
         As in :class:`~skentropicmap.EntropicMap`. All three terms use the same value.
     relative : bool, default=False
         As in :class:`~skentropicmap.EntropicMap`.
+    unbalanced : float, default=None
+        ρ, as in :class:`~skentropicmap.EntropicMap`, for both sides of all three terms. Mass is
+        then given up rather than carried far, so outliers count for less.
     tol : float or "auto", default="auto"
         As in :class:`~skentropicmap.EntropicMap`, for each of the three problems. They are solved
         further where the result is small beside ε·tol, until it has three digits.
@@ -120,11 +124,18 @@ def sinkhorn_divergence(
     >>> round(sinkhorn_divergence([[0, 0], [1, 0]], [[3, 4], [4, 4]]), 4)
     12.5
     """
-    parameters = Parameters(epsilon, relative, tol, backend=backend, verbose=verbose)
+    parameters = Parameters(
+        epsilon, relative, tol, backend=backend, verbose=verbose, unbalanced=unbalanced
+    )
     check_solver_parameters(parameters)
+    alike = parameters.penalties[0] == parameters.penalties[1]
+    require(
+        alike, "unbalanced", unbalanced, "one number, since a divergence treats both sides alike"
+    )
     fits = SharedFits.of_rows(*pair_samples(X, Y, sample_weight, target_weight).arrays)
     settings = parameters.resolved(fits.source.measure, fits.target.measure)
-    return divergence(fits.source, fits.target, settings)
+    measure = divergence if np.isinf(settings.rho[0]) else unbalanced_divergence
+    return measure(fits.source, fits.target, settings)
 
 
 def map_mse(estimate: Any, true_map: Any, X: Any, sample_weight: Any = None) -> float:

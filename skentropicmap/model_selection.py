@@ -4,8 +4,10 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
+from scipy import sparse
 
 from ._input.arrays import as_array
+from ._input.frames import stack_frames
 from ._input.labels import joined, listed
 from ._input.names import column_names
 from ._utils.typing import Array
@@ -28,9 +30,9 @@ def stack_samples(X: Any, Y: Any) -> tuple[Any, Array]:
 
     Returns
     -------
-    Z : ndarray, Series or DataFrame of length n_sources + n_targets
+    Z : ndarray, CSR matrix, Series or DataFrame of length n_sources + n_targets
         The rows of both. Two data frames, series or categoricals give another, with their index
-        and their categories.
+        and their categories. If either sample is sparse, so is this.
     domain : ndarray of shape (n_sources + n_targets,)
         0 for the source's rows and 1 for the target's, so that ``Z[domain == 1]`` is Y.
 
@@ -51,11 +53,11 @@ def stack_samples(X: Any, Y: Any) -> tuple[Any, Array]:
         target_names is None
     )
     if not framed:
-        X, Y = as_array(X, "X"), as_array(Y, "Y")
+        X, Y = (
+            own if sparse.issparse(own) else as_array(own, k) for own, k in [(X, "X"), (Y, "Y")]
+        )
         if X.ndim == 0 or Y.ndim == 0:
-            raise ValueError(
-                "X and Y must be dense tables or vectors: call .toarray() on sparse ones."
-            )
+            raise ValueError("X and Y must be tables or vectors, with an entry for each row.")
         if X.shape[1:] != Y.shape[1:]:
             raise ValueError(
                 f"X has shape {X.shape} and Y has {Y.shape}: give both the same columns."
@@ -64,7 +66,7 @@ def stack_samples(X: Any, Y: Any) -> tuple[Any, Array]:
         raise ValueError(
             f"Only one of X and Y has the columns {listed(unshared)}: give both the same."
         )
-    n, m = len(X), len(Y)
+    n, m = X.shape[0], Y.shape[0]
     if not n or not m:
         raise ValueError(
             f"{'Y' if n else 'X'} has no rows: pass at least one point in each sample."
@@ -75,9 +77,12 @@ def stack_samples(X: Any, Y: Any) -> tuple[Any, Array]:
         np.concatenate([(2 * np.arange(n) + 1) * m, (2 * np.arange(m) + 1) * n]), kind="stable"
     )
     domain = (order >= n).astype(np.int64)
+    if sparse.issparse(X) or sparse.issparse(Y):
+        parts = [own if sparse.issparse(own) else sparse.csr_matrix(own) for own in (X, Y)]
+        return sparse.vstack(parts, "csr")[order], domain
     if not framed:
         return joined(X, Y)[order], domain
-    stacked = _stack_frames(*tables)[order]
+    stacked = stack_frames(*tables)[order]
     if names is None:
         return stacked["values"].alias(nw.from_native(X, series_only=True).name).to_native(), domain
     return stacked.to_native(), domain
@@ -89,30 +94,3 @@ def _as_frame(data: Any) -> Any:
     if isinstance(held, nw.Series):
         return held.alias("values").to_frame()
     return held if isinstance(held, nw.DataFrame) else None
-
-
-def _stack_frames(first: Any, second: Any) -> Any:
-    if first.implementation != second.implementation:
-        raise ValueError("X and Y are data frames of different libraries: convert one of them.")
-    second = second.select(nw.nth(*map(second.columns.index, first.columns)))
-    if first.implementation.is_pandas_like():
-        pair = [frame.to_native() for frame in (first, second)]
-        shared = {
-            name: type(a)(a.categories.union(b.categories, sort=False))
-            for name, a, b in zip(first.columns, *(frame.dtypes for frame in pair), strict=True)
-            if hasattr(a, "categories") and hasattr(b, "categories") and a != b
-        }  # pandas would turn unequal categoricals into objects
-        return nw.concat(
-            [nw.from_native(frame.astype(shared) if shared else frame) for frame in pair]
-        )
-    # polars joins only equal types, and one sample may hold integers where the other has floats.
-    casts = [
-        nw.col(name).cast(nw.Float64 if _is_number(a) and _is_number(b) else nw.String)
-        for (name, a), b in zip(first.schema.items(), second.schema.dtypes(), strict=True)
-        if a != b
-    ]
-    return nw.concat([frame.with_columns(casts) if casts else frame for frame in (first, second)])
-
-
-def _is_number(dtype: Any) -> bool:
-    return bool(dtype.is_numeric() or dtype == nw.Boolean)

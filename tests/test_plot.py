@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from skentropicmap import EntropicMap, TransportMapCV
+from skentropicmap import EntropicMap, TimeCourse, TransportMapCV
 from skentropicmap.model_selection import stack_samples
-from skentropicmap.plot import EpsilonCurveDisplay, TransportMapDisplay
+from skentropicmap.plot import EpsilonCurveDisplay, TimeCourseDisplay, TransportMapDisplay
 
 Figure = pytest.importorskip("matplotlib.figure").Figure
 
@@ -91,3 +91,19 @@ def test_arrows_lie_behind_the_points(pair):
     model = EntropicMap().fit(*pair)
     display = TransportMapDisplay.from_estimator(model, *pair, ax=Figure().subplots())
     assert all(display.arrows_.zorder < points.zorder for points in display.scatters_.values())
+
+
+def test_a_time_course_is_drawn_to_scale(rng):
+    types = np.array([r"$\notmath{$", "_b"])[np.repeat([0, 1, 0, 1], [30, 10, 10, 30])]
+    Z = rng.normal(10 * (types == "_b"), 0.1)[:, None]
+    course = TimeCourse().fit(Z, np.repeat([2, 7], 40))
+    display = TimeCourseDisplay.from_estimator(course, types, ax=Figure().subplots())
+    heights = [[bar.get_height() for bar in bars] for bars in display.bars_]
+    assert_allclose(heights, [[0.75, 0.25], [0.25, 0.75]])
+    assert set(display.bands_) == {(0, 0, 0), (0, 0, 1), (0, 1, 1)}
+    x, y = display.bands_[0, 0, 1].get_paths()[0].vertices.T
+    assert_allclose([np.ptp(y[x == x.min()]), np.ptp(y[x == x.max()])], 0.5, atol=1e-3)
+    assert [text.get_text() for text in display.ax_.get_legend().texts] == sorted(set(types))
+    display.figure_.draw_without_rendering()
+    with pytest.raises(ValueError, match="merge"):
+        TimeCourseDisplay.from_estimator(course, np.arange(80))

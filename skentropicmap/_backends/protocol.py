@@ -5,7 +5,8 @@ and its conditional is pᵢⱼ = exp(zᵢⱼ − lseᵢ). Arguments and results 
 float64 NumPy arrays, whatever the precision of the arithmetic.
 """
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -67,6 +68,15 @@ class Sweep(NamedTuple):
     sample: Sample | None = None
 
 
+class Kept(NamedTuple):
+    """Some entries of some rows of a matrix, row after row."""
+
+    rows: Array
+    counts: Array
+    columns: Array
+    values: Array
+
+
 class Pairs(Protocol):
     """Two point sets, held wherever and in whatever order suits the backend."""
 
@@ -110,6 +120,26 @@ class HostBackend(Backend, Protocol):
 
     def draw(self, x: Array, y: Array, logits: Logits, levels: Array) -> Array:
         """Return a column from each row's conditional, given uniform random levels."""
+
+    def fill(self, x: Array, y: Array, logits: Logits, offsets: Array, out: Array) -> None:
+        """Write exp(zᵢⱼ + offsetᵢ) to a C-ordered array. A bias or an offset may be −∞."""
+
+    def heaviest(
+        self,
+        x: Array,
+        y: Array,
+        logits: Logits,
+        offsets: Array,
+        limits: tuple[float, int],
+        take: Callable[[Kept], None],
+    ) -> None:
+        """Hand over the fewest of those that hold a share of each row, up to a number."""
+
+    def heaviest_of(self, dense: Array, rows: Array, limits: tuple[float, int]) -> Kept:
+        """Do the same for rows that are written out."""
+
+    def times_sparse(self, dense: Array, values: Any, out: Array) -> None:
+        """Write the product of an array and a float64 matrix in CSC form."""
 
 
 class Unavailable(RuntimeError):

@@ -22,7 +22,7 @@ class AveragedMap(SinkhornMap):
 
     Parameters
     ----------
-    epsilon, relative, tol, max_iter, source, warm_start, backend, verbose
+    epsilon, relative, metric, tol, max_iter, source, warm_start, backend, verbose
         The leading map's, as in :class:`SinkhornMap`.
     reference, shrinkage, correction, smoothing
         Likewise.
@@ -45,6 +45,7 @@ class AveragedMap(SinkhornMap):
         epsilon: float | str = "auto",
         *,
         relative: bool = False,
+        metric: str = "sqeuclidean",
         tol: float | str = "auto",
         max_iter: int = 10_000,
         source: Any = None,
@@ -60,6 +61,7 @@ class AveragedMap(SinkhornMap):
         super().__init__(
             epsilon,
             relative=relative,
+            metric=metric,
             tol=tol,
             max_iter=max_iter,
             source=source,

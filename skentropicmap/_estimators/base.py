@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import ClassifierTags, Tags
 
-from .._input.arrays import is_dask_array
+from .._input.arrays import check_points, is_dask_array
 from .._input.names import Index, plain_index
 from .._input.output import as_configured
-from .._input.parameters import is_number, require
-from .._input.two_samples import TwoSamples, split_samples
+from .._input.parameters import is_number, is_option, require
+from .._input.two_samples import Reader, TwoSamples, split_samples
 from .._model.protocol import Model
 from .._model.shared_fits import SharedFits
+from .._model.sphere import SphereModel, directions, unit_rows
 from .._model.wasserstein import distance
 from .._utils.progress import Verbose
 from .._utils.typing import Array
@@ -33,6 +34,10 @@ class Traits(NamedTuple):
     verbose: Verbose
     backend: str = "auto"
     takes_groups: bool = False
+    averages_the_target: bool = False
+    """Whether an image is the plan's conditional mean, with no correction."""
+    cosine: bool = False
+    read: Reader = check_points
 
 
 class BaseMap(OneToOneFeatureMixin, TransformerMixin, PlainlyPickled):
@@ -41,6 +46,9 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, PlainlyPickled):
     # Under metadata routing, weights reach a map unless the user turns them away.
     __metadata_request__fit = {"sample_weight": True, "target_weight": True}  # noqa: RUF012
     __metadata_request__score = {"sample_weight": True, "target_weight": True}  # noqa: RUF012
+
+    _on_sphere = False
+    """Whether the fit was between unit rows."""
 
     if TYPE_CHECKING:  # subclasses hold it as an attribute or as a property
 
@@ -68,8 +76,7 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, PlainlyPickled):
             The fitted map. If fitting fails or is interrupted, an earlier fit stays whole.
         """
         self._check_parameters()
-        samples = split_samples(X, y, sample_weight, target_weight, self._traits().source)
-        return fit_on(self, samples)
+        return fit_on(self, samples_to_fit(self, X, y, sample_weight, target_weight))
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit, and map every row of X.
@@ -157,10 +164,10 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, PlainlyPickled):
         ndarray of shape (n_queries, n_features, n_features)
             Entry [i, k, l] says how feature k of point i's image responds to its feature l.
         """
-        points = check_queries(self, X)
+        points = queries_of(self, X)
         n, d = points.shape
         workspace = 8 * _JACOBIAN_TEMPORARIES * (d * d + ENTRIES_AT_ONCE)
-        fill = self._model.forward.fill_jacobian
+        fill = model_of(self).forward.fill_jacobian
         return self._chunks("jacobian").fill(fill, points, (n, d, d), points.dtype, workspace)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, target_weight: Any = None) -> float:
@@ -194,7 +201,8 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, PlainlyPickled):
 
     def _traits(self) -> Traits:
         verbose, backend = (getattr(self, name, "auto") for name in ("verbose", "backend"))
-        return Traits(getattr(self, "source", None), verbose, backend)
+        cosine = is_option(getattr(self, "metric", None), ["cosine"])
+        return Traits(getattr(self, "source", None), verbose, backend, cosine=cosine)
 
     def _check_parameters(self) -> None:
         """Refuse bad parameters, before any work."""
@@ -217,7 +225,7 @@ def traits_of(estimator: BaseMap) -> Traits:
 
 
 def model_of(estimator: BaseMap) -> Model:
-    return estimator._model
+    return SphereModel(estimator._model) if estimator._on_sphere else estimator._model
 
 
 def has_weighted_target(estimator: BaseMap) -> bool:
@@ -228,12 +236,27 @@ def check_parameters(estimator: BaseMap) -> None:
     estimator._check_parameters()
 
 
+def queries_of(estimator: BaseMap, X: Any, name: str = "X", named: bool = True) -> Array:
+    return check_queries(estimator, X, name, named, estimator._traits().read)
+
+
+def samples_to_fit(
+    estimator: BaseMap, X: Any, y: Any, sample_weight: Any, target_weight: Any
+) -> TwoSamples:
+    traits = estimator._traits()
+    return split_samples(X, y, sample_weight, target_weight, traits.source, read=traits.read)
+
+
 def fit_on(estimator: AnyMap, samples: TwoSamples, fits: SharedFits | None = None) -> AnyMap:
     """Fit on checked samples, on which `fits` may have solved some problems already.
 
     The fitted state is replaced only at the end, in one step.
     """
-    fitted = seen_features(samples) | estimator._fit(samples, fits)
+    if cosine := estimator._traits().cosine:
+        samples = samples._replace(
+            source=unit_rows(samples.source), target=unit_rows(samples.target)
+        )
+    fitted = seen_features(samples) | estimator._fit(samples, fits) | {"_on_sphere": cosine}
     fitted["source_label_"], fitted["target_label_"] = samples.labels
     fitted["_indexes"] = tuple(map(plain_index, samples.indexes))
     fitted["_is_source"] = samples.is_source
@@ -251,21 +274,33 @@ def samples_to_score(
     index: Index = None,
 ) -> TwoSamples:
     """Read two samples with the features and the labels that the fit saw."""
-    check_queries(estimator, X)
+    queries_of(estimator, X)
     source, target = estimator.source_label_, estimator.target_label_
-    source = estimator._traits().source if source is None else source
-    return split_samples(X, y, sample_weight, target_weight, source, target, index)
+    traits = estimator._traits()
+    source = traits.source if source is None else source
+    return split_samples(X, y, sample_weight, target_weight, source, target, index, traits.read)
 
 
-def images_of(estimator: BaseMap, points: Array, method: str, *, backward: bool = False) -> Array:
-    """Map checked points, on behalf of a method."""
-    model = estimator._model
-    return estimator._chunks(method).map(model.backward if backward else model.forward, points)
+def images_of(
+    estimator: BaseMap, points: Array, method: str, t: float = 1.0, *, backward: bool = False
+) -> Array:
+    """Move checked points, all of the way or a share of it, on behalf of a method."""
+    model = model_of(estimator)
+    images = model.backward if backward else model.forward
+
+    def part_way(rows: Array) -> Array:
+        start = np.asarray(rows, np.float64)
+        if not estimator._on_sphere:
+            return (1 - t) * start + t * images(rows)
+        return directions((1 - t) * unit_rows(start) + t * images(rows), start)
+
+    return estimator._chunks(method).map(images if t == 1 else part_way, points)
 
 
 def distance_left(estimator: BaseMap, samples: TwoSamples) -> float:
     """Return W₂ from the source's image to the target."""
-    mapped = samples._replace(source=images_of(estimator, samples.source, "score"))
+    target = unit_rows(samples.target) if estimator._on_sphere else np.asarray(samples.target)
+    mapped = samples._replace(source=images_of(estimator, samples.source, "score"), target=target)
     return distance(*mapped.arrays, estimator._model.backend, estimator._traits().verbose)
 
 
@@ -275,10 +310,5 @@ def _move(estimator: BaseMap, X: Any, method: str, t: float = 1.0) -> Any:
         check_queries(estimator, np.zeros((1, *X.shape[1:]), X.dtype), named=False)
         return map_lazily(estimator, functools.partial(_move, method=method, t=t), X)
     inverse = method == "inverse_transform"
-    points = check_queries(estimator, X, named=not inverse)
-    images = estimator._model.backward if inverse else estimator._model.forward
-
-    def part_way(rows: Array) -> Array:
-        return (1 - t) * rows.astype(np.float64) + t * images(rows)
-
-    return estimator._chunks(method).map(images if t == 1 else part_way, points)
+    points = queries_of(estimator, X, named=not inverse)
+    return images_of(estimator, points, method, t, backward=inverse)

@@ -15,6 +15,7 @@ from .._input.names import index_of
 from .._input.output import like
 from .._input.parameters import is_option, require
 from .._input.two_samples import TwoSamples
+from .._model.sphere import directions, unit_rows
 from .._utils.progress import watching
 from .base import BaseMap, check_parameters, traits_of
 from .batch_fits import BatchFits, Move
@@ -88,6 +89,8 @@ class BatchCorrector(OneToOneFeatureMixin, TransformerMixin, PlainlyPickled):
     __metadata_request__fit = {"Z": UNUSED, "batch": True, "within": True}  # noqa: RUF012
     __metadata_request__transform = {"Z": UNUSED, "batch": True, "within": True}  # noqa: RUF012
 
+    _on_sphere = False
+
     def __init__(
         self,
         estimator: BaseMap | None = None,
@@ -140,11 +143,12 @@ class BatchCorrector(OneToOneFeatureMixin, TransformerMixin, PlainlyPickled):
             group: Move(fitted, landmarks and Landmarks(*landmarks))
             for fitted, (group, landmarks) in zip(self.maps_.values(), self._groups, strict=True)
         }
+        points = unit_rows(points) if self._on_sphere else points
         corrected = points.copy()
         for (own, stratum), rows in batches.groups().items():
             if move := moves.get((own, stratum)) or moves.get((own, NO_STRATUM)):
                 corrected[rows] = move(points[rows])
-        return like(corrected, Z)
+        return like(directions(corrected, points) if self._on_sphere else corrected, Z)
 
     @_documented
     def fit_transform(self, Z: Any, y: Any = None, *, batch: Any = None, within: Any = None) -> Any:
@@ -235,6 +239,8 @@ def _fitted(
     )
     seed = int(check_random_state(corrector.random_state).randint(np.iinfo(np.int32).max))
     points, index = check_points(Z, "Z"), index_of(Z)
+    if cosine := traits_of(estimator).cosine:
+        points = unit_rows(points)
     batches, home = Batches.read(batch, within, index, len(points)), None
     if corrector.reference is not None:
         home = Labels(batches.names, batches.batch, False).find(corrector.reference, "reference")
@@ -248,6 +254,7 @@ def _fitted(
     return features | {
         "maps_": {batches.label(*group): move.map for group, move in moves},
         "weights_": fits.weights,
+        "_on_sphere": cosine,
         "_labels": (batches.names, batches.strata),
         "_groups": [(group, move.landmarks and tuple(move.landmarks)) for group, move in moves],
     }

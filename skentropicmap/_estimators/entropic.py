@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._model.shared_fits import SharedFits
+from .base import Traits
 from .solved import ATTRIBUTES_DOC, PARAMETERS_DOC, SolvedMap
 
 
@@ -44,6 +45,7 @@ class EntropicMap(SolvedMap):
         epsilon: float | str = "auto",
         *,
         relative: bool = False,
+        metric: str = "sqeuclidean",
         unbalanced: float | tuple[float, float] | None = None,
         tol: float | str = "auto",
         max_iter: int = 10_000,
@@ -54,6 +56,7 @@ class EntropicMap(SolvedMap):
     ) -> None:
         self.epsilon = epsilon
         self.relative = relative
+        self.metric = metric
         self.unbalanced = unbalanced
         self.tol = tol
         self.max_iter = max_iter
@@ -61,6 +64,9 @@ class EntropicMap(SolvedMap):
         self.warm_start = warm_start
         self.backend = backend
         self.verbose = verbose
+
+    def _traits(self) -> Traits:
+        return super()._traits()._replace(averages_the_target=True)
 
     def _fit_within(self, fits: SharedFits) -> dict[str, Any]:
         fitted = super()._fit_within(fits)

@@ -2,8 +2,7 @@
 
 from typing import Any, Self
 
-from .._input.two_samples import split_samples
-from .base import BaseMap, fit_on
+from .base import BaseMap, fit_on, samples_to_fit
 from .plan_methods import MapWithPlan
 
 
@@ -53,7 +52,7 @@ class MetaMap(MapWithPlan):
                 "groups and target_groups steer a search, and this map has none: leave them out, "
                 "or use TransportMapCV as the transport."
             )
-        samples = split_samples(X, y, sample_weight, target_weight, self._traits().source)
+        samples = samples_to_fit(self, X, y, sample_weight, target_weight)
         return fit_on(self, samples.with_groups(groups, target_groups))
 
     def get_metadata_routing(self) -> Any:

@@ -1,6 +1,6 @@
 """What a map offers when there is a transport plan behind it."""
 
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 from sklearn.utils import check_random_state
@@ -9,23 +9,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._input.names import index_at, index_of, pandas_index
 from .._input.output import as_configured
-from .._input.parameters import is_option, require
+from .._input.parameters import check_flag, is_option, require
+from .._input.raw_rows import RawRows
 from .._input.values import Holders, Values
 from .._model.conditional_means import ConditionalMeans
-from .._model.plan_operator import plan_operator
+from .._model.plan_matrix import Kernel, PlanMatrix
 from .._model.protocol import PlanModel
 from .._utils.typing import Array
-from .base import BaseMap
-from .features import check_queries
-from .named_plan import NamedPlan
-
-if TYPE_CHECKING:
-    from scipy.sparse.linalg import LinearOperator
+from .base import BaseMap, model_of, queries_of
+from .named_plan import TransportPlan
 
 
 def _has_plan(estimator: Any) -> bool:
     """A map that wraps another has a plan only if that one does."""
     return not hasattr(estimator, "transport") or hasattr(estimator.transport, "plan")
+
+
+def check_normalize(value: Any) -> None:
+    """Refuse a bad `normalize`."""
+    known = value is None or is_option(value, ("source", "target"))
+    require(known, "normalize", value, "None, 'source' or 'target'")
 
 
 class MapWithPlan(BaseMap):
@@ -76,7 +79,7 @@ class MapWithPlan(BaseMap):
         return self._carry("push", values, Y)
 
     @available_if(_has_plan)
-    def sample(self, X: Any, random_state: Any = None) -> Any:
+    def sample(self, X: Any, random_state: Any = None, return_index: bool = False) -> Any:
         """Draw one of the target's rows from each point's conditional.
 
         Parameters
@@ -85,13 +88,19 @@ class MapWithPlan(BaseMap):
             Points on the source's side.
         random_state : int, RandomState instance or None, default=None
             The seed.
+        return_index : bool, default=False
+            Whether to also return which rows were drawn.
 
         Returns
         -------
-        ndarray of shape (n_queries, n_features)
-            The rows drawn. Their expectation is the entropic map.
+        rows : ndarray of shape (n_queries, n_features)
+            The rows drawn. Their expectation is the entropic map. Sparse rows stay sparse, and
+            rows with text come as a data frame.
+        index : ndarray of shape (n_queries,)
+            With `return_index`, their positions among the target's rows, as in the plan's columns.
         """
-        model, points = self._plan_model(), check_queries(self, X)
+        check_flag("return_index", return_index)
+        model, points = self._plan_model(), queries_of(self, X)
         projection, chunks = model.plan.forward, self._chunks("sample")
         random = check_random_state(random_state)
 
@@ -102,13 +111,15 @@ class MapWithPlan(BaseMap):
         drawn = chunks.map(draw, points, (len(points),), np.intp)
         # Rows that a transformer made equal share a point, so draw again among them.
         rows = projection.end.draw_rows(drawn, random.random_sample(len(drawn)))
-        result = chunks.map(
-            lambda part: model.target_rows(part[:, 0]), rows[:, None], points.shape, points.dtype
-        )
-        return as_configured(self, result, X)
+        result: Any = model.target_rows(rows)
+        if not isinstance(result, RawRows):
+            result = as_configured(self, np.asarray(result, points.dtype), X)
+        elif index_of(result := result.data) is not None and index_of(X) is not None:
+            result.index = index_of(X)
+        return (result, rows) if return_index else result
 
     @available_if(_has_plan)
-    def plan(self, normalize: str | None = None) -> "LinearOperator":
+    def plan(self, normalize: str | None = None) -> TransportPlan:
         """Return the plan between the training rows, without forming it.
 
         Parameters
@@ -119,21 +130,17 @@ class MapWithPlan(BaseMap):
 
         Returns
         -------
-        scipy.sparse.linalg.LinearOperator of shape (n_sources, n_targets)
-            Each product with it, or with its transpose, is one pass over the pairs, and gives an
-            array. A pandas operand, or another plan, is matched by its index.
+        TransportPlan of shape (n_sources, n_targets)
+            A linear operator, which can also write out its entries, densely or sparsely.
         """
-        known = normalize is None or is_option(normalize, ("source", "target"))
-        require(known, "normalize", normalize, "None, 'source' or 'target'")
-        operator, (source, target) = (
-            plan_operator(self._plan_model().plan, normalize),
-            self._holders(),
-        )
-        return NamedPlan(operator, source.labels, target.labels)
+        check_normalize(normalize)
+        model, (source, target) = self._plan_model(), self._holders()
+        matrix = PlanMatrix((Kernel.of(model.plan, normalize),))
+        return TransportPlan(matrix, source.labels, target.labels, {model.space})
 
     def _plan_model(self) -> PlanModel:
         check_is_fitted(self, "n_features_in_")
-        return cast(PlanModel, self._model)
+        return cast(PlanModel, model_of(self))
 
     def _holders(self) -> tuple[Holders, Holders]:
         """Return the source's training rows and the target's."""
@@ -154,7 +161,7 @@ class MapWithPlan(BaseMap):
         points = (
             projection.start.rows
             if queries is None
-            else check_queries(self, queries, name, named=False)
+            else queries_of(self, queries, name, named=False)
         )
         encoded = Values(values, end)
         averages = ConditionalMeans(projection, encoded.matrix, encoded.gaps)

@@ -13,6 +13,7 @@ from .._model.protocol import Model
 from .._model.settings import Settings
 from .._model.shared_fits import SharedFits
 from .._model.solving import forecast
+from .._model.sphere import SphereModel
 from .._search import agreement, thirds
 from .._search.folds import Fold, folds_for
 from .._search.held_out import Scores, best_epsilon
@@ -20,9 +21,10 @@ from .._search.pool import Pool
 from .._solver import Problem
 from .._utils.progress import Progress, watching
 from .._utils.typing import Array
-from .base import Traits, check_parameters, fit_on, model_of
+from .base import Traits, check_parameters, fit_on, model_of, traits_of
 from .candidates import Candidates
 from .meta import MetaMap
+from .scorer import W2Scorer
 from .sinkhorn import SinkhornMap
 from .solved import SolvedMap
 
@@ -135,14 +137,19 @@ class TransportMapCV(MetaMap):
 
     @property
     def _model(self) -> Model:
-        return model_of(self.best_estimator_)
+        model = model_of(self.best_estimator_)
+        return model.inner if isinstance(model, SphereModel) else model  # it is wrapped again
 
     def _traits(self) -> Traits:
         source = getattr(self.estimator, "source", None) if self.source is None else self.source
         inherits = isinstance(self.verbose, str)
         verbose = getattr(self.estimator, "verbose", self.verbose) if inherits else self.verbose
-        backend = getattr(self.estimator, "backend", "auto")
-        return Traits(source, verbose, backend, takes_groups=True)
+        given = (
+            traits_of(self.estimator)
+            if isinstance(self.estimator, SolvedMap)
+            else Traits(None, "auto")
+        )
+        return given._replace(source=source, verbose=verbose, takes_groups=True)
 
     def _check_parameters(self) -> None:
         check_verbose(self.verbose)
@@ -208,8 +215,11 @@ class TransportMapCV(MetaMap):
         cuts = thirds.cut(pool, self.random_state) if by_agreement else []
         advance = functools.partial(progress.add, 1 / (len(folds) + 3 * len(cuts)))
 
+        # The quick scores would compare images that are not yet at length 1.
+        scoring = self.scoring or (W2Scorer() if self._traits().cosine else None)
+
         def score(fold: Fold) -> Scores:
-            scores = candidates.score(fold, self.scoring)
+            scores = candidates.score(fold, scoring)
             advance()
             return scores
 

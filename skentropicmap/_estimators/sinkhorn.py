@@ -51,6 +51,7 @@ class SinkhornMap(SolvedMap):
         epsilon: float | str = "auto",
         *,
         relative: bool = False,
+        metric: str = "sqeuclidean",
         tol: float | str = "auto",
         max_iter: int = 10_000,
         source: Any = None,
@@ -64,6 +65,7 @@ class SinkhornMap(SolvedMap):
     ) -> None:
         self.epsilon = epsilon
         self.relative = relative
+        self.metric = metric
         self.tol = tol
         self.max_iter = max_iter
         self.source = source

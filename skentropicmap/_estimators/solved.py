@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._input.parameters import check_flag
+from .._input.parameters import check_flag, is_option, require
 from .._input.two_samples import TwoSamples
 from .._model.shared_fits import SharedFits
 from .._model.solving import self_forecast
@@ -16,6 +16,9 @@ PARAMETERS_DOC = """epsilon : float or "auto", default="auto"
     relative : bool, default=False
         Whether a numeric `epsilon` is a multiple of s = √tr(Cov X·Cov Y). Where s is 0, the
         larger of the samples' total variances stands in, or else 1.
+    metric : {"sqeuclidean", "cosine"}, default="sqeuclidean"
+        "cosine" gives the cost 1 − cos, for embeddings. Rows are scaled to length 1, and so are
+        their images, and `score` measures between such rows. A row of zeros is refused.
     tol : float or "auto", default="auto"
         A number bounds the L1 error of the plan's marginals. "auto" stops when the map is within
         1e-3 of the exact one, in spreads of the target's bulk.
@@ -62,6 +65,7 @@ class SolvedMap(MapWithPlan):
 
     epsilon: float | str
     relative: bool
+    metric: str = "sqeuclidean"  # also for a map that was stored without one
     tol: float | str
     max_iter: int
     warm_start: bool
@@ -72,6 +76,8 @@ class SolvedMap(MapWithPlan):
     def _check_parameters(self) -> None:
         check_solver_parameters(parameters_of(self))
         check_flag("warm_start", self.warm_start)
+        known = is_option(self.metric, ("sqeuclidean", "cosine"))
+        require(known, "metric", self.metric, "'sqeuclidean' or 'cosine'")
 
     def _fit(self, samples: TwoSamples, fits: SharedFits | None) -> dict[str, Any]:
         previous = self._plan_model().plan if self.warm_start and "_model" in vars(self) else None

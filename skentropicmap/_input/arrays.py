@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.utils import check_array
 
 from .._utils.typing import Array
@@ -61,6 +62,11 @@ def as_array(data: Any, name: str) -> Array:
 def _as_floats(points: Any, name: str) -> Array:
     points = on_host(refuse_containers(points, name))
     refuse_masked(points, name)
+    if sparse.issparse(points):
+        raise TypeError(
+            f"{name} is sparse, and dense data is required here: call .toarray(), or reduce many "
+            "columns first, as TransformedMap(TruncatedSVD(30), EntropicMap()) does."
+        )
     shape: Any = getattr(points, "shape", ())
     if len(shape) > 2:
         raise ValueError(

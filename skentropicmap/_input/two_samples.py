@@ -1,5 +1,6 @@
 """Turn either input form into two weighted samples, for `fit`, `score` and the scorer."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,9 @@ from .._utils.typing import Array
 from .arrays import as_array, check_points, check_weights, on_host, refuse_containers
 from .labels import Column, Labels, joined, listed, plain_label
 from .names import Index, column_names, column_order, index_of, row_order
+
+Reader = Callable[[Any, str], Any]
+"""Checks a table, given its name: `check_points`, or one that lets raw rows pass."""
 
 PREPROCESSING_CURE = (
     "To preprocess both samples alike, use the stacked form (model_selection.stack_samples) "
@@ -81,6 +85,7 @@ def split_samples(
     source: Any = None,
     target: Any = None,
     index: Index = None,
+    read: Reader = check_points,
 ) -> TwoSamples:
     """Read (X, Y), or stacked rows and their domain labels.
 
@@ -92,13 +97,13 @@ def split_samples(
             "A transport map requires y to be passed, but the target y is None: pass the target "
             "sample, or a domain label for each row of X."
         )
-    points, y = check_points(X, "X"), on_host(refuse_containers(y, "y"))
+    points, y = read(X, "X"), on_host(refuse_containers(y, "y"))
     index = index_of(X) if index is None else index
     y = y if hasattr(y, "shape") else as_array(y, "y")
     if not _holds_labels(X, points, y, source):
         column = y if len(y.shape) != 1 else as_array(y, "y")[:, None]
         indexes = index, index_of(y)
-        return _paired(X, points, column, "y", sample_weight, target_weight, indexes)
+        return _paired(X, points, column, "y", sample_weight, target_weight, indexes, read)
     samples = _stacked(points, index, y, sample_weight, target_weight, source)
     if target is not None and samples.labels[1] != target:
         raise ValueError(
@@ -122,8 +127,9 @@ def _paired(
     sample_weight: Any,
     target_weight: Any,
     indexes: tuple[Index, Index],
+    read: Reader = check_points,
 ) -> TwoSamples:
-    target, names, wanted = check_points(Y, name), column_names(Y), column_names(X)
+    target, names, wanted = read(Y, name), column_names(Y), column_names(X)
     if target.shape[1] != points.shape[1]:
         raise ValueError(
             f"X has {points.shape[1]} features and the target sample {name} has {target.shape[1]}: "
@@ -196,7 +202,7 @@ def _stacked(
     if len(labels) > 2:
         raise ValueError(
             f"y has {len(labels)} domains, {listed(labels)}, and a map joins two. Select two, or "
-            "use skentropicmap.BatchCorrector or align to map many batches onto one."
+            "use TimeCourse for several times, and BatchCorrector or align for several batches."
         )
     first = domains.first() if source is None else domains.find(source, "source")
     is_source = domains.codes == first

@@ -23,18 +23,18 @@ class Holders(NamedTuple):
     """After a stacked fit, which of the stacked rows these are."""
     stacked_index: Index = None
 
-    def positions(self, length: int, index: Index) -> Array:
+    def positions(self, length: int, index: Index, name: str = "values") -> Array:
         """Return where each of these rows is, in values for them or for all stacked rows."""
         if self.among is not None and length == len(self.among):
-            order = row_order(index, self.stacked_index, "values", "the stacked rows")
+            order = row_order(index, self.stacked_index, name, "the stacked rows")
             return np.flatnonzero(self.among) if order is None else order[self.among]
         if length != self.size:
             either = "" if self.among is None else f", or of the {len(self.among)} stacked rows"
             raise ValueError(
-                f"values has {length} entries: pass one for each of the {self.size} training "
+                f"{name} has {length} entries: pass one for each of the {self.size} training "
                 f"rows of {self.name}{either}."
             )
-        order = row_order(index, self.labels, "values", f"the training rows of {self.name}")
+        order = row_order(index, self.labels, name, f"the training rows of {self.name}")
         return np.arange(length) if order is None else order
 
 

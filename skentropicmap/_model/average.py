@@ -58,6 +58,10 @@ class AverageModel(NamedTuple):
     def plan(self) -> EntropicPlan:
         return self.members[0].plan
 
+    @property
+    def space(self) -> None:
+        return None
+
     def to_plan(self, points: Array) -> Array:
         return points
 

@@ -17,6 +17,8 @@ _ENTRIES_AT_ONCE = 2**23
 _MOMENTS_AT_ONCE = 2**19
 # Each slice computes the logits again, which a narrower one would not repay.
 _FEWEST_VALUES = 32
+# Beyond so many dense or sparse values, a matrix product is quicker than the backend's averages.
+_FEWEST_WIDE = {False: 256, True: 64}
 
 
 class Conditional:
@@ -60,6 +62,9 @@ class Conditional:
         self._magnitude(x)
         backend = backend_for_queries(self._backend, len(x), *self.points.shape)
         result = np.empty((len(x), values.shape[1]))
+        is_sparse = sparse.issparse(values)
+        if values.shape[1] > _FEWEST_WIDE[is_sparse] and (is_sparse or not backend.on_gpu):
+            return self._through_entries(x, values, result), result
         width = max(_FEWEST_VALUES, _ENTRIES_AT_ONCE // max(len(x), len(self.points)))
         for k in range(0, max(1, values.shape[1]), width):
             part = values[:, k : k + width]
@@ -94,6 +99,22 @@ class Conditional:
         """Return the index of one point for each row, given uniform random levels."""
         self._magnitude(x)
         return host_backend().draw(x, self.points, self._logits(), levels)
+
+    def _through_entries(self, x: Array, values: Any, out: Array) -> Array:
+        """Write out a few rows' conditionals at a time and multiply. Return the log-sum-exp."""
+        host, lse, m = host_backend(), self.log_sum(x), len(self.points)
+        if sparse.issparse(values):
+            values = sparse.csc_array(values).astype(np.float64, copy=False)
+        block = np.empty((min(len(x), max(_FEWEST_VALUES, _ENTRIES_AT_ONCE // m)), m))
+        for start in range(0, len(x), len(block)):
+            rows = slice(start, start + len(block))
+            entries = block[: len(lse[rows])]
+            host.fill(x[rows], self.points, self._logits(), self._offset - lse[rows], entries)
+            if sparse.issparse(values):
+                host.times_sparse(entries, values, out[rows])
+            else:
+                np.matmul(entries, values, out=out[rows])
+        return lse
 
     def _magnitude(self, x: Array) -> Array:
         """Bound each row's logits, and refuse rows for which they overflow."""

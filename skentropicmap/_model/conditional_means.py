@@ -28,6 +28,8 @@ class ConditionalMeans:
                     "on that side: pass the values that these rows hold."
                 )
             self._matrix = _beside(self._matrix, self._known)
+        if sparse.issparse(self._matrix):  # the form that each chunk of points needs
+            self._matrix = sparse.csc_array(self._matrix)
 
     def __call__(self, points: Array) -> Array:
         unit, conditional = self._projection.to_unit(points), self._projection.conditional

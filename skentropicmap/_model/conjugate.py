@@ -1,9 +1,11 @@
 """A map that works in another space, between a transformer and its inverse."""
 
 from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
+from scipy import sparse
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from .._utils.typing import Array
 from .plan import EntropicPlan
@@ -22,21 +24,22 @@ class _Conjugate(NamedTuple):
     keeps_residual: bool
 
     def __call__(self, points: Array) -> Array:
-        encoded = self.encode(points)
+        start, encoded = np.asarray(points), self.encode(points)
         images = self.decode(self.inner(encoded))
-        return images + (points - self.decode(encoded)) if self.keeps_residual else images
+        return images + (start - self.decode(encoded)) if self.keeps_residual else images
 
     def fill_jacobian(self, points: Array, out: Array) -> None:
         d, k = map(len, self.steps)
         step = max(1, _DERIVATIVES_AT_ONCE // max(d, k) ** 2)
         for start in range(0, len(points), step):
-            rows, part = points[start : start + step].astype(np.float64), out[start : start + step]
+            rows = np.asarray(points[start : start + step], np.float64)
+            part = out[start : start + step]
             encoded, middle = self.encode(rows), np.empty((len(rows), k, k))
             self.inner.fill_jacobian(encoded, middle)
-            outward = _derivative(self.decode, self.inner(encoded), self.steps[1]) @ middle
+            outward = derivative(self.decode, self.inner(encoded), self.steps[1]) @ middle
             if self.keeps_residual:
-                outward -= _derivative(self.decode, encoded, self.steps[1])
-            np.matmul(outward, _derivative(self.encode, rows, self.steps[0]), out=part)
+                outward -= derivative(self.decode, encoded, self.steps[1])
+            np.matmul(outward, derivative(self.encode, rows, self.steps[0]), out=part)
             part[:, range(d), range(d)] += self.keeps_residual
 
 
@@ -46,6 +49,7 @@ class ConjugateModel(NamedTuple):
     inner: Model
     encode: Callable[[Array], Array]
     decode: Callable[[Array], Array]
+    space: object
     steps: tuple[Array, Array]
     """The steps of the central differences, outside and inside."""
     target: Array | None
@@ -79,13 +83,16 @@ class ConjugateModel(NamedTuple):
         return _Conjugate(inner, self.encode, self.decode, self.steps, self.target is not None)
 
 
-def difference_steps(rows: Array) -> Array:
-    """Return a step for each feature's central differences."""
-    deviations = rows.std(axis=0, dtype=np.float64)
+def difference_steps(rows: Any) -> Array:
+    """Return a step for each feature's central differences. The rows may be sparse."""
+    if sparse.issparse(rows):
+        deviations = np.sqrt(mean_variance_axis(rows, 0)[1], dtype=np.float64)
+    else:
+        deviations = rows.std(axis=0, dtype=np.float64)
     return 1e-5 * np.where(deviations > 0, deviations, 1.0)
 
 
-def _derivative(function: Callable[[Array], Array], points: Array, steps: Array) -> Array:
+def derivative(function: Callable[[Array], Array], points: Array, steps: Array) -> Array:
     """Return the Jacobian at each point by central differences, for many features in each call."""
     (n, d), parts = points.shape, []
     width = max(1, _DERIVATIVES_AT_ONCE // points.size)

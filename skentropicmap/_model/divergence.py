@@ -6,12 +6,14 @@ import numpy as np
 
 from .._geometry.measure import Measure, covariance_product
 from .._solver import Start
+from .._solver.problem import own_cost
 from .._solver.rounding import rounding_allowance
 from .._solver.stopping import LOOSEST_PROMISE_TOL
 from .._utils.linalg import dot, squared_norms
 from .._utils.typing import Array
 from .conditional import Conditional
 from .correction import SelfProblem
+from .plan import EntropicPlan
 from .settings import Settings
 from .solving import fit_plan, fit_self_problem, self_forecast
 from .training_rows import TrainingRows
@@ -58,6 +60,25 @@ def divergence(source: TrainingRows, target: TrainingRows, settings: Settings) -
         scale = plan.problem.scale
         other = Conditional(y.unit, y.weights, u, scale, settings.backend)
         guess = Start(scale, u if _semi_dual(other, u, x, y) >= across else plan.u, True)
+
+
+def unbalanced_divergence(source: TrainingRows, target: TrainingRows, settings: Settings) -> float:
+    """Return the divergence of Séjourné et al. (2019), whose term in the masses is 0 here."""
+    self_forecast(max(source.measure, target.measure, key=lambda side: len(side.unit)), settings)
+    pairs = (source, target), (source, source), (target, target)
+    across, *within = (_unbalanced_cost(fit_plan(*pair, settings)[0], settings) for pair in pairs)
+    difference = across - sum(within) / 2
+    return difference if difference > rounding_allowance(across, 0, np.float64) else 0.0
+
+
+def _unbalanced_cost(plan: EntropicPlan, settings: Settings) -> float:
+    """Return the dual's value at g and its best response, where an error counts only squared."""
+    x, y, epsilon, rho = plan.source.measure, plan.target.measure, settings.epsilon, settings.rho[0]
+    v = plan.problem.reversed().best_response(plan.forward.conditional.log_sum(x.unit))
+    f = plan.problem.epsilon * v + own_cost(x.unit, x, y)
+    g = plan.problem.epsilon * plan.u + own_cost(y.unit, y, x)
+    lost = dot(x.weights, -np.expm1(-f / rho)), dot(y.weights, -np.expm1(-g / rho))
+    return (rho + epsilon) * lost[0] + rho * lost[1]
 
 
 def _semi_dual(conditional: Conditional, u: Array, source: Measure, target: Measure) -> float:

@@ -40,6 +40,8 @@ class CorrectedProjection(NamedTuple):
 class EntropicModel:
     """A plan, and for a debiased map its corrections."""
 
+    space = None
+
     def __init__(
         self,
         settings: Settings,

@@ -36,6 +36,10 @@ class PlanModel(Model, Protocol):
     @property
     def plan(self) -> EntropicPlan: ...
 
+    @property
+    def space(self) -> object:
+        """What tells the plan's space from others: None for that of the data."""
+
     def to_plan(self, points: Array) -> Array:
         """Take points to the plan's space."""
 

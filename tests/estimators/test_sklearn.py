@@ -243,7 +243,5 @@ def test_transformed_map_offers_what_its_map_does(pair):
     model = TransformedMap(PCA(1), TransportMapCV(source="a")).fit(Z, np.array(["a", "b"])[domain])
     assert model.push(Z, pair[1]).shape == (120, 2)
     assert model.jacobian(pair[0]).shape == (90, 2, 2)
-    with pytest.raises(
-        ValueError, match="transformer must be a transformer with inverse_transform"
-    ):
-        TransformedMap(sklearn.preprocessing.Normalizer(), EntropicMap()).fit(*pair)
+    with pytest.raises(ValueError, match="needs a transformer with inverse_transform"):
+        TransformedMap(sklearn.preprocessing.Normalizer(), SinkhornMap()).fit(*pair)

@@ -1,7 +1,10 @@
 """The Sinkhorn divergence, where it is far smaller than its terms."""
 
 import numpy as np
+import ot
 import pytest
+from scipy.spatial.distance import cdist
+from scipy.special import kl_div
 
 from skentropicmap.metrics import sinkhorn_divergence
 
@@ -51,3 +54,23 @@ def test_divergence_at_a_huge_epsilon_compares_the_covariances(rng, epsilon):
     assert sinkhorn_divergence(X, 1.1 * X, epsilon=epsilon) == pytest.approx(
         expected, rel=2e-3, abs=0
     )
+
+
+@pytest.mark.parametrize("rho", [0.3, 20.0])
+@pytest.mark.parametrize("change", [None, 1e-2, 1e-3])
+def test_the_unbalanced_divergence_is_that_of_pots_plans(pair, rng, rho, change):
+    def primal(X, a, Y, b):
+        cost = cdist(X, Y, "sqeuclidean") / 2
+        plan = ot.sinkhorn_unbalanced(a, b, cost, 0.5, rho, stopThr=1e-14, numItermax=10**4)
+        marginals = kl_div(plan.sum(axis=1), a).sum() + kl_div(plan.sum(axis=0), b).sum()
+        return np.sum(plan * cost) + 0.5 * kl_div(plan, np.outer(a, b)).sum() + rho * marginals
+
+    X, a = first = pair[0], rng.dirichlet(np.ones(90))
+    second = (pair[1], rng.dirichlet(np.ones(120)))
+    Y, b = second = (X + change * rng.normal(size=X.shape), a) if change else second
+    expected = primal(*first, *second) - (primal(*first, *first) + primal(*second, *second)) / 2
+    found = sinkhorn_divergence(X, Y, a, b, epsilon=0.5, unbalanced=rho)
+    assert found == pytest.approx(expected, rel=1e-3)
+    assert sinkhorn_divergence(X, X, unbalanced=rho) == 0
+    with pytest.raises(ValueError, match="both sides alike"):
+        sinkhorn_divergence(X, Y, unbalanced=(rho, 1.0))

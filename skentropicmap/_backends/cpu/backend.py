@@ -9,7 +9,7 @@ import numpy as np
 from ..._utils.threads import run_shares
 from ..._utils.typing import Array
 from ..protocol import Averager, Draw, Logits, Pairs, Sample, Sweep
-from . import averaging, selection, sweeping
+from . import averaging, entries, selection, sweeping, thinning
 from .cache import KernelCache
 from .layout import LOG2_E, Columns, Rows, Scratch
 from .narrowing import narrow
@@ -156,6 +156,8 @@ class NumbaBackend:
     name = "numba"
     on_gpu = False
     select, draw = staticmethod(selection.select), staticmethod(selection.draw)
+    fill, times_sparse = staticmethod(entries.fill), staticmethod(entries.times_sparse)
+    heaviest, heaviest_of = staticmethod(thinning.heaviest), staticmethod(thinning.heaviest_of)
 
     def bind(self, x: Array, y: Array) -> Pairs:
         return _Pairs(x, y)
