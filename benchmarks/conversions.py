@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
-from skentropicmap import EntropicMap, GaussianMap
+from skentropicmap import EntropicMap, GaussianMap, TimeCourse
 from skentropicmap.metrics import sinkhorn_divergence, wasserstein2
 
 from .measuring import run_parts
@@ -27,7 +27,7 @@ def fitted(a=None, b=None, rho=None, epsilon=EPSILON):
 
 
 def matrix(model):
-    return model.plan() @ np.eye(len(Y))
+    return model.plan().toarray()
 
 
 def shares(plan):
@@ -95,6 +95,8 @@ def geomloss():
     yield "the unbalanced f", f, fitted(a, b, RHO[0]).source_potential_
     ours = sinkhorn_divergence(X, Y, a, b, epsilon=EPSILON)
     yield "the loss", SamplesLoss(**options)(*tensors).item(), ours
+    ours = sinkhorn_divergence(X, Y, a, b, epsilon=EPSILON, unbalanced=RHO[0])
+    yield "the unbalanced loss", SamplesLoss(reach=RHO[0] ** 0.5, **options)(*tensors).item(), ours
 
 
 def cells(**columns):
@@ -129,9 +131,82 @@ def waddington():
     growth, unit = 60 * a, np.median(SQUARES) / 2
     adata = cells(cell_growth_rate=np.r_[growth, np.ones(80)])
     settings = {"epsilon": EPSILON / unit, "lambda1": RHO[0] / unit, "lambda2": RHO[1] / unit}
-    theirs = OTModel(adata, local_pca=0, **settings).compute_transport_map(0, 1).X
+    theirs = OTModel(adata, local_pca=0, **settings).compute_transport_map(0, 1)
     ours = matrix(fitted(growth ** TAU[0], None, RHO))
-    yield "the plan, over its total", shares(theirs), shares(ours)
+    yield "the plan, over its total", shares(theirs.X), shares(ours)
+    ours = course_of(adata, RHO, adata.obs["cell_growth_rate"] ** TAU[0]).growth_[: len(X)]
+    yield "g1", shares(theirs.obs["g1"]), shares(ours)
+
+
+def three_days():
+    """Return cells of three uneven days, with types and growth rates."""
+    own = np.random.default_rng(1)
+    rows, day = np.r_[Z, own.normal(size=(70, 3)) + 1], np.r_[DAY, np.full(70, 3.0)]
+    types = pd.Categorical(np.where(rows[:, 0] > 0.5, "A", "B"))
+    obs = pd.DataFrame({"day": day, "type": types, "cell_growth_rate": own.uniform(0.5, 2, 210)})
+    return anndata.AnnData(rows, obs.rename("cell {}".format), obsm={"X_pca": rows})
+
+
+def course_of(adata, rho=None, growth=None):
+    estimator = EntropicMap(EPSILON, unbalanced=rho, tol=1e-10)
+    return TimeCourse(estimator).fit(adata.obsm["X_pca"], adata.obs["day"], growth=growth)
+
+
+def moscot_course():
+    from moscot.problems.time import TemporalProblem
+
+    adata = three_days()
+    day, types, rates = (adata.obs[name] for name in ("day", "type", "cell_growth_rate"))
+    course, mask = course_of(adata, growth=rates), (types == "A") & (day == 1)
+    grown = rates ** day.map({0: 1, 1: 2, 3: 0})
+    adata.obs["grown"] = grown / grown.groupby(day).transform("sum")
+    adata.obs["even"] = 1 / day.groupby(day).transform("size")
+    adata.obs["day"] = day.astype("category")
+    settings = {"epsilon": 2 * EPSILON, "scale_cost": 1.0, "threshold": 1e-9}
+    tp = TemporalProblem(adata).prepare("day", joint_attr="X_pca", a="grown", b="even")
+    tp = tp.solve(**settings)
+    for forward, normalize in [(True, "source"), (False, "target")]:
+        theirs = tp.cell_transition(0, 1, "type", "type", forward=forward, key_added=None)
+        ours = course.transitions(types, 0, 1, normalize)
+        yield f"cell_transition, {forward=}", theirs.loc[ours.index, ours.columns], ours.to_numpy()
+    options = {"forward": True, "aggregation_mode": "cell", "key_added": None}
+    theirs, ours = tp.cell_transition(0, 1, None, "type", **options), course.fates(types, 1)
+    yield "cell_transition by cell", theirs[ours.columns], ours.to_numpy()[: len(X)]
+    theirs = tp.pull(0, 1, "type", "A", key_added=None).ravel()
+    yield "pull of a type", theirs, course.ancestors(mask)[day == 0].to_numpy()
+    theirs = tp.push(1, 3, "type", "A", scale_by_marginals=False, key_added=None).ravel()
+    yield "push of a type", shares(theirs), course.descendants(mask)[day == 3].to_numpy()
+    theirs = tp.cell_transition(0, 3, "type", "type", forward=True, key_added=None)
+    ours = course.transitions(types, 0, 3)
+    yield "cell_transition over two steps", theirs.loc[ours.index, ours.columns], ours.to_numpy()
+    theirs = tp.solve(tau_a=TAU[0], **settings).posterior_growth_rates.loc[day.index[day == 1]]
+    ours = course_of(adata, (RHO[0], np.inf), rates ** TAU[0]).growth_[day == 1]
+    yield "posterior_growth_rates", shares(np.ravel(theirs)), shares(ours)
+
+
+def waddington_course():
+    """Its queries get our plans, since it has no ε that is the same at every step."""
+    from wot.tmap import TransportMapModel
+
+    adata = three_days()
+    day, types = adata.obs["day"], adata.obs["type"]
+    course = course_of(adata, growth=adata.obs["cell_growth_rate"])
+    plans = {
+        (s, t): anndata.AnnData(
+            course.plan(s, t).toarray(), adata.obs[day == s], adata.obs[day == t]
+        )
+        for s, t in course.maps_
+    }
+    tmaps = TransportMapModel(plans, adata.obs[["day"]])
+    cell_sets = {name: list(adata.obs_names[types == name]) for name in "AB"}
+    first, middle, last = (tmaps.population_from_cell_sets(cell_sets, at_time=t) for t in (0, 1, 3))
+    yield "get_coupling", shares(tmaps.get_coupling(0, 3).X), shares(course.plan(0, 3))
+    ours = course.transitions(types, 0, 3, None).to_numpy()
+    yield "transition_table", tmaps.transition_table(first, last).X, ours
+    yield "fates", tmaps.fates(last).X, course.fates(types, 3).to_numpy()
+    mask = (types == "A") & (day == 1)
+    ours = np.maximum(course.ancestors(mask), course.descendants(mask)).to_numpy()
+    yield "trajectories", tmaps.trajectories(middle).X[:, 0], ours
 
 
 def skada():
@@ -151,7 +226,9 @@ LIBRARIES = {
     "OTT": ott,
     "GeomLoss": geomloss,
     "moscot": moscot,
+    "moscot, a time course": moscot_course,
     "Waddington-OT": waddington,
+    "Waddington-OT, a time course": waddington_course,
     "SKADA": skada,
 }
 

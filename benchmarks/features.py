@@ -8,8 +8,12 @@ import pickle
 
 import matplotlib
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.preprocessing import StandardScaler
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import TruncatedSVD
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import skentropicmap as sk
 from skentropicmap import datasets, gaussian, metrics, plot
@@ -20,6 +24,7 @@ from tests import reference
 from . import peers, problems
 from .jobs import pot_distance
 from .measuring import duration, figure, medians, run_parts, timed, times
+from .plans import by_count
 
 matplotlib.use("agg")
 SIZES = [(300, 400, 4), (3000, 4000, 20)]
@@ -44,6 +49,9 @@ def jobs(n, m, d, make=_SYNTHETIC):
     def image():
         return conditional() @ Y
 
+    def voted():
+        return conditional() @ (labels[:, None] == list("abc"))
+
     def covariances():
         p = conditional()
         mean, products = p @ Y, (Y[:, :, None] * Y[:, None]).reshape(m, -1)
@@ -66,16 +74,29 @@ def jobs(n, m, d, make=_SYNTHETIC):
             epsilon, reference="gaussian", shrinkage="auto"
         ),
         "EntropicMap.fit, unbalanced": sk.EntropicMap(epsilon, unbalanced=200 * epsilon),
+        "EntropicMap.fit, cosine": sk.EntropicMap(metric="cosine"),
         "TransformedMap.fit": sk.TransformedMap(StandardScaler(), sk.EntropicMap(epsilon)),
     }
     for name, estimator in fits.items():
         yield name, functools.partial(estimator.fit, X, Y), "POT sinkhorn", sinkhorn
+    counts = [sparse.random_array((k, 2000), density=0.02, rng=k, format="csr") for k in (n, m)]
+    reduced = sk.TransformedMap(TruncatedSVD(d, random_state=0), sk.EntropicMap())
+    frames = [pd.DataFrame(S).add_prefix("x").assign(site=labels[: len(S)]) for S in (X, Y)]
+    steer = make_column_transformer((OneHotEncoder(), ["site"]), remainder="passthrough")
+    steered = sk.TransformedMap(steer, sk.EntropicMap(epsilon))
+    days, types = sk.TimeCourse(sk.EntropicMap(epsilon)).fit(Z, domain), rng.choice(3, n + m)
     for name, call in {
         "fit, stacked": lambda: sk.EntropicMap(epsilon).fit(Z, domain),
         "fit_transform": lambda: sk.EntropicMap(epsilon).fit_transform(X, Y),
         "align": lambda: sk.align(sk.EntropicMap(epsilon), Z, domain, reference=1),
         "BatchCorrector.fit, to a centre": lambda: sk.BatchCorrector().fit(Z, batch=domain),
+        "TransformedMap.fit, 2000 sparse columns": lambda: reduced.fit(*counts),
+        "TransformedMap.fit, with text": lambda: steered.fit(*frames),
+        "TimeCourse.fit, two times": lambda: days.fit(Z, domain),
         "sinkhorn_divergence": lambda: metrics.sinkhorn_divergence(X, Y, epsilon=epsilon),
+        "sinkhorn_divergence, unbalanced": lambda: metrics.sinkhorn_divergence(
+            X, Y, epsilon=epsilon, unbalanced=200 * epsilon
+        ),
     }.items():
         yield name, call, "POT sinkhorn", sinkhorn
 
@@ -93,18 +114,33 @@ def jobs(n, m, d, make=_SYNTHETIC):
         ("inverse_transform", lambda: model.inverse_transform(Y), lambda: conditional(Y, X, f) @ X),
         ("interpolate", lambda: model.interpolate(X, 0.5), lambda: (X + image()) / 2),
         ("jacobian", lambda: model.jacobian(X), covariances),
-        (
-            "pull, labels",
-            lambda: model.pull(labels),
-            lambda: conditional() @ (labels[:, None] == list("abc")),
-        ),
+        ("pull, labels", lambda: model.pull(labels), voted),
         ("push", lambda: model.push(f), lambda: conditional(Y, X, f) @ f),
         (
             "sample",
             lambda: model.sample(X),
             lambda: (conditional().cumsum(1) < rng.random((n, 1))).sum(1),
         ),
+        (
+            "pull, 2000 sparse columns",
+            lambda: model.pull(counts[1]),
+            lambda: conditional() @ counts[1],
+        ),
         ("plan() @ vector", lambda: plan @ g, lambda: conditional() @ g),
+        ("plan()[:3000]", lambda: plan[:3000], lambda: conditional(X[:3000])),
+        ("plan().tocsr(k=30)", lambda: plan.tocsr(k=30), lambda: by_count(conditional(), 30)),
+        ("plan().sum", lambda: plan.sum(axis=0), lambda: conditional().sum(axis=0)),
+        ("plan().cost", plan.cost, lambda: np.vdot(conditional(), cdist(X, Y, "sqeuclidean"))),
+        ("TimeCourse.transitions", lambda: days.transitions(types, 0, 1), voted),
+        ("TimeCourse.fates", lambda: days.fates(types, 1), voted),
+        ("TimeCourse.ancestors", lambda: days.ancestors((types == 0) & (domain == 1)), voted),
+        ("TimeCourse.transport", lambda: days.transport(X, 0, 0.5), image),
+        ("TimeCourse.transport, from between", lambda: days.transport(X, 0.5, 1), image),
+        (
+            "TimeCourse.transition_matrix(k=30)",
+            lambda: days.transition_matrix(k=30),
+            lambda: by_count(conditional(), 30),
+        ),
         (
             "map_mse",
             lambda: metrics.map_mse(model, np.sin, X),
@@ -167,6 +203,12 @@ def jobs(n, m, d, make=_SYNTHETIC):
     yield (
         "EpsilonCurveDisplay",
         lambda: drawn(plot.EpsilonCurveDisplay.from_estimator(search)),
+        "a scatter plot",
+        scatter,
+    )
+    yield (
+        "TimeCourseDisplay",
+        lambda: drawn(plot.TimeCourseDisplay.from_estimator(days, types)),
         "a scatter plot",
         scatter,
     )

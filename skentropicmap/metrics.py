@@ -106,8 +106,8 @@ def sinkhorn_divergence(
         ρ, as in :class:`~skentropicmap.EntropicMap`, for both sides of all three terms. Mass is
         then given up rather than carried far, so outliers count for less.
     tol : float or "auto", default="auto"
-        As in :class:`~skentropicmap.EntropicMap`, for each of the three problems. They are solved
-        further where the result is small beside ε·tol, until it has three digits.
+        As in :class:`~skentropicmap.EntropicMap`, for each of the three problems. Balanced ones are
+        solved further where the result is small beside ε·tol, until it has three digits.
     backend : str, default="auto"
         As in :class:`~skentropicmap.EntropicMap`.
     verbose : bool or "auto", default="auto"

@@ -2,8 +2,9 @@
 A time course of cells
 ======================
 
-Predict day 3 from days 2 and 4, and follow cells from day 2 to day 7. The cells are held in an
-AnnData, as single-cell tools keep them; the library only ever sees its arrays and columns.
+Blood stem cells were sampled on days 2, 3, 4 and 7. Which types become which, where is each cell
+headed, and which cells multiply? The cells are held in an AnnData, as single-cell tools keep them.
+The library only ever sees its arrays and columns.
 """
 
 import anndata
@@ -11,74 +12,85 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from sklearn.cluster import KMeans
-from sklearn.neighbors import KNeighborsClassifier
 
-from skentropicmap import EntropicMap, GaussianMap, SinkhornMap
+from skentropicmap import EntropicMap, TimeCourse
 from skentropicmap.datasets import fetch_cite
 from skentropicmap.metrics import wasserstein2
+from skentropicmap.plot import TimeCourseDisplay
 
-course = fetch_cite()
-names = [f"cell {k}" for k in range(len(course.day))]
-adata = anndata.AnnData(obs=pd.DataFrame({"day": course.day}, names))
-adata.obsm["X_pca"] = course.data[:, :30]
-cells = {day: adata[adata.obs["day"] == day].obsm["X_pca"] for day in (2, 3, 4, 7)}
+cite = fetch_cite()
+adata = anndata.AnnData(obs=pd.DataFrame({"day": cite.day}).rename("cell {}".format))
+adata.obsm["X_pca"] = pcs = cite.data[:, :30]
+# The files carry no cell types, so these are model-labelled: five k-means clusters.
+clusters = KMeans(5, random_state=0).fit_predict(pcs)
+adata.obs["type"] = pd.Categorical.from_codes(clusters, list("ABCDE"))
+
+# %%
+# Which types become which
+# ------------------------
+# One ``fit`` joins each day to the next. Each row of the table says where a type of day 2 is on
+# day 7. In the picture, a bar's height is a type's share of that day's cells.
+course = TimeCourse().fit(adata.obsm["X_pca"], adata.obs["day"])
+print(course.transitions(adata.obs["type"], 2, 7).round(2))
+TimeCourseDisplay.from_estimator(course, adata.obs["type"])
+
+# %%
+# Each cell's fate
+# ----------------
+# The fates carry the cells' names, so they go straight into the AnnData. ``ancestors`` asks the
+# opposite question: which earlier cells gave rise to these?
+adata.obsm["fate"] = course.fates(adata.obs["type"], 7)
+adata.obs["to B"] = course.ancestors((adata.obs["type"] == "B") & (adata.obs["day"] == 7))
+print(adata.obsm["fate"].head(3).round(2))
+
+
+def show(ax, cells, values, title, **colours):
+    ax.scatter(*pcs[:, :2].T, s=2, color="0.85", linewidths=0)
+    dots = ax.scatter(*cells.obsm["X_pca"][:, :2].T, s=3, c=values, linewidths=0, **colours)
+    ax.set(title=title, xlabel="PC 1", ylabel="PC 2")
+    ax.figure.colorbar(dots)
+
+
+day_2, day_4 = adata[adata.obs["day"] == 2], adata[adata.obs["day"] == 4]
+_, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
+show(left, day_2, day_2.obsm["fate"]["B"], "day 2: the chance of ending as B")
+show(right, day_4, day_4.obs["to B"], "day 4: the ancestors of day 7's B")
+
+# %%
+# Growth
+# ------
+# So far every cell had equally many descendants, so a type could only expand by drawing on others.
+# An unbalanced map lets cells multiply or die instead. If you have a prior, as from the genes of
+# the cell cycle, pass it as ``growth``.
+growing = TimeCourse(EntropicMap(unbalanced=(1000, np.inf))).fit(pcs, adata.obs["day"])
+adata.obs["growth"] = growing.growth_
+early = adata[adata.obs["day"] < 7]
+print(early.obs.pivot_table("growth", "type", "day", observed=False).round(2))
+
+_, ax = plt.subplots(figsize=(5.5, 4), layout="constrained")
+title = "days 2 to 4: log₂ of the descendants a day"
+show(ax, early, np.log2(early.obs["growth"]), title, cmap="coolwarm", vmin=-1, vmax=1)
 
 # %%
 # Predict a day that was held out
 # -------------------------------
-# Of two days the earlier is the source, so the ``day`` column is all that ``fit`` needs. Day 3 is
-# halfway from day 2 to day 4. W₂ favours predictions that shrink toward the mean, so the table
-# also gives each prediction's spread, over that of the real day 3.
-ends = adata[adata.obs["day"].isin([2, 4])]
-predictions = {
-    "day 2 as it is": cells[2],
-    "day 4 as it is": cells[4],
-    "day 2, shifted": cells[2] + (cells[4].mean(axis=0) - cells[2].mean(axis=0)) / 2,
-}
-for transport in (GaussianMap(), SinkhornMap(reference="gaussian"), EntropicMap()):
-    transport.fit(ends.obsm["X_pca"], ends.obs["day"])
-    predictions[type(transport).__name__] = transport.interpolate(cells[2], 0.5)
+# No lineages were traced, so single fates can't be checked. A whole day can: fit without day 3, and
+# carry day 2 there. W₂ favours predictions that shrink toward the mean, so look at the spread too.
+rest, start, real = adata[adata.obs["day"] != 3], pcs[cite.day == 2], pcs[cite.day == 3]
+predicted = TimeCourse().fit(rest.obsm["X_pca"], rest.obs["day"]).transport(start, 2, 3)
 
-for name, predicted in predictions.items():
-    spread = np.sqrt(predicted.var(axis=0).sum() / cells[3].var(axis=0).sum())
-    print(f"{name:15} W2 {wasserstein2(predicted, cells[3]):5.1f}   spread {spread:.2f}")
+
+def compare(ax, name, cells):
+    spread = np.sqrt(cells.var(axis=0).sum() / real.var(axis=0).sum())
+    ax.scatter(*real[:, :2].T, s=3, color="0.7", linewidths=0, label="the real day 3")
+    ax.scatter(*cells[:, :2].T, s=2, linewidths=0, label="prediction")
+    ax.set(title=f"{name}: W₂ {wasserstein2(cells, real):.1f}, spread {spread:.2f}", xlabel="PC 1")
+
 
 _, axes = plt.subplots(1, 3, figsize=(12, 4), sharex=True, sharey=True, layout="constrained")
-for ax, name in zip(axes, ["day 2 as it is", "day 2, shifted", "EntropicMap"], strict=True):
-    ax.scatter(*cells[3][:, :2].T, s=3, color="0.7", linewidths=0, label="the real day 3")
-    ax.scatter(*predictions[name][:, :2].T, s=2, linewidths=0, label="prediction")
-    ax.set(title=name, xlabel="PC 1")
+compare(axes[0], "day 2 as it is", start)
+compare(axes[1], "day 2, shifted", start + (day_4.obsm["X_pca"].mean(0) - start.mean(0)) / 2)
+compare(axes[2], "transported", predicted)
 axes[0].set_ylabel("PC 2")
 axes[0].legend(markerscale=4)
-
-# %%
-# Chain plans to find each cell's fate
-# ------------------------------------
-# The files carry no cell types, so the fates are model-labelled: three k-means clusters of day 7.
-# The product of the plans is never formed.
-state = KMeans(3, random_state=0).fit_predict(cells[7])
-first, second, third = (
-    EntropicMap().fit(cells[start], cells[stop]).plan("source")
-    for start, stop in [(2, 3), (3, 4), (4, 7)]
-)
-fates = (first @ second @ third) @ np.eye(3)[state]
-day_2 = adata[adata.obs["day"] == 2].copy()
-day_2.obsm["fate"] = pd.DataFrame(fates, day_2.obs_names, ["state 0", "state 1", "state 2"])
-print(day_2.obsm["fate"].head(3).round(2))
-
-# %%
-# No lineages were traced, so single fates can't be checked. Their totals can: the plans carry
-# day 2 onto day 7's proportions, which the nearest neighbours on day 7 need not do.
-neighbours = KNeighborsClassifier(15).fit(cells[7], state).predict_proba(cells[2])
-print("shares on day 7      ", np.eye(3)[state].mean(axis=0).round(2))
-print("by the chained plans ", fates.mean(axis=0).round(2))
-print("by nearest neighbours", neighbours.mean(axis=0).round(2))
-
-figure, axes = plt.subplots(1, 3, figsize=(12, 4), sharex=True, sharey=True, layout="constrained")
-for k, ax in enumerate(axes):
-    ax.scatter(*cells[7][state == k, :2].T, s=3, color="0.75", linewidths=0, label="day 7")
-    dots = ax.scatter(*cells[2][:, :2].T, s=3, c=fates[:, k], vmin=0, vmax=1, linewidths=0)
-    ax.set(title=f"state {k} on day 7 (grey)", xlabel="PC 1")
-axes[0].set_ylabel("PC 2")
-figure.colorbar(dots, ax=axes, label="a day 2 cell's chance of ending there")
 plt.show()

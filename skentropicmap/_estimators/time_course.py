@@ -24,6 +24,7 @@ from .._input.values import Holders
 from .._model.midway import starts_of
 from .._model.sphere import unit_rows
 from .._utils.progress import watching
+from .._utils.typing import Array
 from .base import BaseMap, check_parameters, fit_on, images_of, traits_of
 from .entropic import EntropicMap
 from .features import check_queries, replace_fit, seen_features
@@ -31,6 +32,9 @@ from .named_plan import TransportPlan
 from .pickling import PlainlyPickled
 from .plan_methods import check_normalize
 from .steps import Steps, grown, inverse
+
+# A row with so many times the usual descendants in one step points to rates in another unit.
+_MOST_GROWTH = 1e12
 
 
 class TimeCourse(PlainlyPickled):
@@ -112,9 +116,10 @@ class TimeCourse(PlainlyPickled):
         gaps, times = np.diff(line.clock), list(map(plain_label, line.times))
         for own, label in zip(rows, times, strict=True):
             check_weights(weights[own], len(own), "sample_weight", f"time {label!r}")
-        offspring = [grown(weights[r], rates[r], gap) for r, gap in zip(rows, gaps, strict=False)]
-        for own, label in zip(offspring, times, strict=False):
-            check_weights(own, len(own), "growth", f"time {label!r}")
+        offspring = [
+            _offspring(weights[own], rates[own], gap, label)
+            for own, gap, label in zip(rows, gaps, times, strict=False)
+        ]
 
         maps, weighted, rates = {}, given is not None or prior is not None, rates.copy()
         with watching(traits.verbose if len(gaps) > 1 else False, "Times") as progress:
@@ -343,3 +348,16 @@ class TimeCourse(PlainlyPickled):
         weights = steps.lineage(mask, int(chosen[0]), direction)
         index = index_of(rows) if index is None else index
         return weights if index is None else sys.modules["pandas"].Series(weights, index)
+
+
+def _offspring(weights: Array, rates: Array, gap: float, time: Any) -> Array:
+    """Return the mass with which each row of a time sets out."""
+    offspring = grown(weights, rates, gap)
+    check_weights(offspring, len(rates), "growth", f"time {time!r}")
+    logs = np.log(rates[(weights > 0) & (rates > 0)])
+    if gap * (logs.max() - np.median(logs)) > np.log(_MOST_GROWTH):
+        raise ValueError(
+            f"growth counts for each unit of time, and over the {gap:g} units after time {time!r} "
+            "a few rows would outgrow all others: give the times in the rates' unit, such as days."
+        )
+    return offspring

@@ -11,6 +11,8 @@ from .names import Index
 from .parameters import is_number
 
 _DAY = np.timedelta64(1, "D")
+# Beyond this, times that mostly have one row each are taken for a continuous quantity.
+_ALWAYS_ALLOWED_TIMES = 20
 
 
 class Timeline(NamedTuple):
@@ -26,6 +28,11 @@ class Timeline(NamedTuple):
         times, codes, ordered = Labels.read(time, "time", index, count, "Z")
         if len(times) < 2:
             raise ValueError(f"time has only {listed(times)}: pass rows of at least two times.")
+        if len(times) > max(_ALWAYS_ALLOWED_TIMES, count / 2):
+            raise ValueError(
+                f"time has {len(times):,} distinct values for {count:,} rows, and a course needs a "
+                "sample at each time: group them first, as np.digitize or pd.qcut does."
+            )
         times = _native(times)
         clock = _readings(times)
         if ordered and (clock is None or (np.diff(clock) <= 0).any()):

@@ -156,8 +156,8 @@ def _holds_labels(X: Any, points: Array, y: Any, source: Any) -> bool:
     if points.shape[1] > 1:
         return len(y.shape) == 1 or y.shape[0] == len(points)
     column = Column.read(y, "y")
-    if column.categories is not None or column.present.dtype.kind not in "iufb":
-        return True
+    if column.categories is not None or column.present.dtype.kind not in "iufb":  # text
+        return column_names(y) is None or column_names(y) != column_names(X)
     if y.shape[0] != len(points):
         return False
     distinct = np.unique(column.present)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from .._utils.memory import require_memory
 from .._utils.typing import Array
 from .labels import Column, plain_label
 from .names import Index, index_of
@@ -25,6 +26,13 @@ class Types(NamedTuple):
     def read(cls, labels: Any, holders: Holders) -> "Types":
         column, index = Column.read(labels, "labels"), index_of(labels)
         names, present = column.classes("labels")
+        if column.categories is None and names.dtype.kind == "f" and (names != names.round()).any():
+            raise ValueError(
+                "labels holds fractions, and not types: make it categorical, or to average such "
+                "values, multiply them by plan(start, end, 'source')."
+            )
+        shape = len(column.known), len(names)
+        require_memory(8 * shape[0] * shape[1], shape, "pass labels of fewer types")
         codes = np.full(len(column.known), -1)
         codes[column.known] = present
         rows = holders.positions(len(codes), index, "labels")

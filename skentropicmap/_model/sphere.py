@@ -10,7 +10,7 @@ from .plan import EntropicPlan
 from .protocol import Model, PlanModel, PointMap
 
 # Stretching an image this short to length 1 would magnify float32's rounding too much.
-_SHORT = 0.25
+_SHORT = 0.01
 
 
 def unit_rows(rows: Array) -> Array:

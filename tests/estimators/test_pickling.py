@@ -90,6 +90,17 @@ def test_stored_models_of_awkward_samples(version):
                 assert (np.abs(images - stored) <= 1e-6 + rounding).all()
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_a_stored_course_and_maps_of_cosines_counts_and_text():
+    """Each model comes with calls and their results. Never remake the file."""
+    stored = pickle.loads((DATA / "format_2_course_and_raw_rows.pickle").read_bytes())
+    assert len(stored) == 5
+    for model, calls in stored:
+        assert b"skentropicmap._" not in pickle.dumps(model)
+        for name, arguments, expected in calls:
+            assert_allclose(np.asarray(getattr(model, name)(*arguments)), expected, atol=1e-9)
+
+
 @pytest.mark.parametrize("offset", [0, 1e7])
 def test_the_state_ignores_how_the_solver_merges_and_orders_points(pair, weights, rng, offset):
     """Shuffling the rows of a stored state changes every point's place in the solver."""

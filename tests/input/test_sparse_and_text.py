@@ -167,3 +167,13 @@ def test_rows_with_text_are_matched_but_not_moved(patients, held, stacked):
     for method in (model.transform, model.inverse_transform, model.jacobian):
         with pytest.raises(ValueError, match=r"'site', 'note'.*text.*sample"):
             method(X)
+
+
+def test_one_column_of_text_is_a_sample(patients):
+    X, Y = (frame[["site"]][:40] for frame in patients)
+    model = TransformedMap(OneHotEncoder(), EntropicMap(0.01)).fit(X, Y)
+    kept = np.mean(model.sample(X, 0)["site"] == X["site"])
+    shares = [np.mean(frame["site"] == "north") for frame in (X, Y)]
+    assert kept == pytest.approx(1 - abs(shares[0] - shares[1]), abs=0.1)
+    with pytest.raises(ValueError, match="text"):
+        model.transform(X)
