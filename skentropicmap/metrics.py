@@ -129,9 +129,7 @@ def sinkhorn_divergence(
     )
     check_solver_parameters(parameters)
     alike = parameters.penalties[0] == parameters.penalties[1]
-    require(
-        alike, "unbalanced", unbalanced, "one number, since a divergence treats both sides alike"
-    )
+    require(alike, "unbalanced", unbalanced, "one number, which treats both sides alike")
     fits = SharedFits.of_rows(*pair_samples(X, Y, sample_weight, target_weight).arrays)
     settings = parameters.resolved(fits.source.measure, fits.target.measure)
     measure = divergence if np.isinf(settings.rho[0]) else unbalanced_divergence

@@ -53,9 +53,8 @@ def stack_samples(X: Any, Y: Any) -> tuple[Any, Array]:
         target_names is None
     )
     if not framed:
-        X, Y = (
-            own if sparse.issparse(own) else as_array(own, k) for own, k in [(X, "X"), (Y, "Y")]
-        )
+        X = X if sparse.issparse(X) else as_array(X, "X")
+        Y = Y if sparse.issparse(Y) else as_array(Y, "Y")
         if X.ndim == 0 or Y.ndim == 0:
             raise ValueError("X and Y must be tables or vectors, with an entry for each row.")
         if X.shape[1:] != Y.shape[1:]:

@@ -144,11 +144,8 @@ class TransportMapCV(MetaMap):
         source = getattr(self.estimator, "source", None) if self.source is None else self.source
         inherits = isinstance(self.verbose, str)
         verbose = getattr(self.estimator, "verbose", self.verbose) if inherits else self.verbose
-        given = (
-            traits_of(self.estimator)
-            if isinstance(self.estimator, SolvedMap)
-            else Traits(None, "auto")
-        )
+        known = isinstance(self.estimator, SolvedMap)
+        given = traits_of(self.estimator) if known else Traits(None, "auto")
         return given._replace(source=source, verbose=verbose, takes_groups=True)
 
     def _check_parameters(self) -> None:

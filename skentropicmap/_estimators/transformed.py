@@ -149,17 +149,15 @@ class TransformedMap(MetaMap):
         source, target = (_through(transformer.transform, form, side) for side in samples[:2])
         inner = samples._replace(source=source, target=target, table=None)
 
-        has_text = form.columns is not None
+        decodes = not steers and form.columns is None  # a frame gets here only if it has text
         numbers = rows.data if isinstance(rows, RawRows) else rows
-        steps = (
-            None if steers or has_text else map(difference_steps, (numbers, np.r_[source, target]))
-        )
-        keeps_rows = steers or has_text or self.residual == "keep"
+        steps = map(difference_steps, (numbers, np.r_[source, target])) if decodes else ((), ())
+        keeps_rows = not decodes or self.residual == "keep"
         return {
             "transformer_": transformer,
             "transport_": fit_on(clone(self.transport), inner),
             "_form": tuple(form),
-            "_steps": tuple(steps or ((), ())),
+            "_steps": tuple(steps),
             "_source_rows": to_plain(samples.source) if steers else None,
             "_target_rows": to_plain(samples.target) if keeps_rows else None,
         }

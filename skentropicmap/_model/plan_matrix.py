@@ -111,12 +111,7 @@ class PlanMatrix(NamedTuple):
 
     def scaled(self, rows: Array | float = 1.0, columns: Array | float = 1.0) -> "PlanMatrix":
         """Multiply the rows and the columns by some factors."""
-        before, after = (
-            [sparse.diags_array(np.broadcast_to(own, size), format="csr")]
-            if np.any(own != 1)
-            else []
-            for own, size in zip((rows, columns), self.shape, strict=True)
-        )
+        before, after = map(_diagonal, (rows, columns), self.shape)
         return PlanMatrix((*before, *self.factors, *after))
 
     def times(self, values: Any) -> Array:
@@ -176,6 +171,12 @@ class PlanMatrix(NamedTuple):
     def _blocks(self, count: int) -> list[slice]:
         step = max(1, _ENTRIES_AT_ONCE // max(max(factor.shape) for factor in self.factors))
         return [slice(start, start + step) for start in range(0, count, step)]
+
+
+def _diagonal(values: Array | float, size: int) -> list[Any]:
+    """Return the factors that scale by some values: none, if all are 1."""
+    values = 1.0 * np.broadcast_to(values, size)
+    return [sparse.diags_array(values, format="csr")] if (values != 1).any() else []
 
 
 class _Pieces:

@@ -83,9 +83,8 @@ class TimeCourseDisplay:
             )
         steps = itertools.pairwise(course.times_)
         flows = [np.asarray(course.transitions(labels, *step, normalize=None)) for step in steps]
-        return cls(flows, np.asarray(course.composition(labels)), list(course.times_), types).plot(
-            ax
-        )
+        shares = np.asarray(course.composition(labels))
+        return cls(flows, shares, list(course.times_), types).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw the display.

@@ -53,8 +53,9 @@ def svd():
     return TruncatedSVD(4, algorithm="arpack", random_state=0)
 
 
-def by_name():
-    return make_column_transformer((StandardScaler(), ["age", "dose"]), (OneHotEncoder(), ["site"]))
+def encoder(by_name=True):
+    numbers, text = (["age", "dose"], ["site"]) if by_name else ([1, 2], [0])
+    return make_column_transformer((StandardScaler(), numbers), (OneHotEncoder(), text))
 
 
 @pytest.mark.parametrize("form", SPARSE_FORMS)
@@ -101,7 +102,7 @@ def test_sparse_samples_stack(counts, form):
 
 @pytest.mark.parametrize("transformer", [svd(), make_pipeline(Normalizer(), svd())])
 def test_a_fit_never_writes_out_sparse_rows(transformer):
-    X, Y = (sparse.random_array((500, 40_000), density=0.002, rng=seed) for seed in (0, 1))
+    X, Y = (sparse.random_array((500, 40_000), density=0.002, random_state=seed) for seed in (0, 1))
     model = TransformedMap(transformer, EntropicMap()).fit(X, Y)
     tracemalloc.start()
     model.fit(*stack_samples(X, Y))
@@ -153,9 +154,12 @@ def test_a_transformer_without_an_inverse_steers_the_matching(pair, transformer)
 @pytest.mark.parametrize("stacked", [False, True])
 def test_rows_with_text_are_matched_but_not_moved(patients, held, stacked):
     X, Y = map(held, patients)
-    model = TransformedMap(by_name(), EntropicMap(0.2, tol=1e-10))
+    # scikit-learn 1.8 can't pick columns by name from the latest polars.
+    model = TransformedMap(
+        encoder(by_name=isinstance(X, pd.DataFrame)), EntropicMap(0.2, tol=1e-10)
+    )
     model = pickle.loads(pickle.dumps(model.fit(*(stack_samples(X, Y) if stacked else (X, Y)))))
-    x, y = map(by_name().fit(pd.concat(patients)).transform, patients)
+    x, y = map(encoder().fit(pd.concat(patients)).transform, patients)
     conditional = ExactMap(x, y, 0.2).conditional(x)
     assert_allclose(model.plan("source").toarray(), conditional, atol=1e-8)
     assert_allclose(model.pull(Y["dose"], X), conditional @ patients[1]["dose"], atol=1e-7)
