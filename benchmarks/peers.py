@@ -11,7 +11,7 @@ from unittest import mock
 
 import numpy as np
 
-from skentropicmap._backends import Logits, backend_for_fit
+from skentropicmap._backends import Job, Logits, backend_for_fit
 from tests import reference
 
 from .measuring import timed
@@ -33,14 +33,18 @@ class Course:
 
     @functools.cached_property
     def plain_iterations(self):
-        return self.count_iterations("auto")
+        return self.count_iterations("numba")
 
     def count_iterations(self, backend):
         """Count Sinkhorn's own iterations from f = 0."""
         x, y = (np.asarray(side, float) for side in (self.X, self.Y))
-        backend, scale = backend_for_fit(backend, len(x), *y.shape), 1 / self.epsilon
-        log_a, log_b = np.full(len(x), -math.log(len(x))), -math.log(len(y))
+        scale, log_a, log_b = (
+            1 / self.epsilon,
+            np.full(len(x), -math.log(len(x))),
+            -math.log(len(y)),
+        )
         start = Logits(scale, log_a - scale * (x**2).sum(axis=1) / 2, np.float64)
+        backend = backend_for_fit(backend, Job.at(y, x, start))
         bias, pairs = log_b - backend.bind(y, x).log_sums(start)[0], backend.bind(x, y)
         for count in range(1, 100_000):
             mass = pairs.sweep(Logits(scale, bias, np.float32), log_a, 0.0).mass

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from skentropicmap._backends import backend_for_fit
+from skentropicmap._backends import Job, Logits, backend_for_fit
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -21,7 +21,8 @@ BACKENDS = _NAMED.split(",") if _NAMED else ["numba", pytest.param("keops", mark
 
 def require_backend(name):
     try:
-        return backend_for_fit(name, 1, 1, 1)
+        point = np.zeros((1, 1))
+        return backend_for_fit(name, Job.at(point, point, Logits(1.0, point[0], np.float64)))
     except RuntimeError as error:
         if _NAMED:
             raise

@@ -112,9 +112,7 @@ def random_case(seed, largest=150, size=None):
 def as_if_large():
     """Use samples from 768 columns and peaks from 1000 points, where the reference can follow."""
     with (
-        mock.patch.multiple(
-            sampler, _FEWEST_PAIRS=0, _LEAST_WORK_ON_A_CPU=0, _LEAST_WORK_ON_A_GPU=0
-        ),
+        mock.patch.multiple(sampler, _FEWEST_PAIRS=0, _LEAST_WORK=0),
         mock.patch.object(layout, "_FEWEST_PAIRS_FOR_PEAKS", 0),
     ):
         yield

@@ -3,6 +3,8 @@
 Points are sent once. A sweep sends each shard the bias, and gets back its sums.
 """
 
+import os
+import socket
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Any
@@ -11,25 +13,27 @@ import distributed
 import numpy as np
 
 from .._utils.typing import Array
-from .protocol import Averager, Backend, Draw, Logits, Pairs, Sample, Sweep, Unavailable
-
-LocalBackend = Callable[[int, int, int], Backend]
+from .automatic import quickest
+from .protocol import Averager, Draw, Job, Logits, Pairs, Sample, Sweep, Unavailable
 
 _LOST_WORKER = (CancelledError, distributed.KilledWorker, OSError, TimeoutError)
 _ATTEMPTS = 4
+# A shard isn't told how many sweeps will come, and counts on this many.
+_USUAL_SWEEPS = 8
 
 
 class _Shard:
     """Some rows and all columns. The worker that holds them binds them to its best engine."""
 
-    def __init__(self, x: Array, y: Array, local: LocalBackend) -> None:
-        self._parts = x, y, local
+    def __init__(self, x: Array, y: Array, place: float) -> None:
+        self._parts = x, y, place
         self._pairs: Pairs | None = None
 
     def run(self, method: str, arguments: tuple[Any, ...]) -> Any:
         if self._pairs is None:
-            x, y, local = self._parts
-            self._pairs = local(len(x), *y.shape).bind(x, y)
+            x, y, place = self._parts
+            job = Job.at(x, y, arguments[0], sweeps=_USUAL_SWEEPS)
+            self._pairs = quickest(job, place).bind(x, y)
         return getattr(self._pairs, method)(*arguments)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -41,8 +45,8 @@ class _Shard:
 
 
 class _Pairs:
-    def __init__(self, client: Any, x: Array, y: Array, local: LocalBackend) -> None:
-        self._client, self._x, self._y, self._local = client, x, y, local
+    def __init__(self, client: Any, x: Array, y: Array) -> None:
+        self._client, self._x, self._y = client, x, y
         self._shards: list[tuple[slice, Any, str]] = []
 
     def log_sums(self, logits: Logits) -> tuple[Array, Array]:
@@ -90,12 +94,25 @@ class _Pairs:
         self._client.wait_for_workers(1, timeout=60)
         threads, n = self._client.nthreads(), len(self._x)
         seats = [worker for worker in sorted(threads) for _ in range(threads[worker])][:n]
-        shards = []
+        views = self._client.run(_view_of_the_gpus, workers=sorted(set(seats)))
+        places, shards = _places([views[worker] for worker in seats]), []
         for k, worker in enumerate(seats):
             rows = slice(k * n // len(seats), (k + 1) * n // len(seats))
-            shard = _Shard(self._x[rows], self._y, self._local)
+            shard = _Shard(self._x[rows], self._y, places[k])
             shards.append((rows, self._client.scatter(shard, workers=[worker], hash=False), worker))
         return shards
+
+
+def _view_of_the_gpus() -> tuple[str, str | None]:
+    return socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES")
+
+
+def _places(views: list[Any]) -> list[float]:
+    """Spread the shards that see the same GPUs evenly from 0 to 1.
+
+    dask-cuda shows each worker its own GPU first, so there each shard is alone, and gets 0.
+    """
+    return [views[:k].count(view) / views.count(view) for k, view in enumerate(views)]
 
 
 class DaskBackend:
@@ -103,9 +120,9 @@ class DaskBackend:
 
     name = "dask"
     on_gpu = False
+    lead = 1.0
 
-    def __init__(self, local: LocalBackend) -> None:
-        self._local = local
+    def __init__(self) -> None:
         try:
             self._client = distributed.default_client()
         except ValueError as error:
@@ -114,7 +131,15 @@ class DaskBackend:
             ) from error
 
     def bind(self, x: Array, y: Array) -> Pairs:
-        return _Pairs(self._client, x, y, self._local)
+        return _Pairs(self._client, x, y)
 
     def averager(self, y: Array, logits: Logits, values: Array) -> Averager:
-        return self._local(len(y), *y.shape).averager(y, logits, values)
+        ready: dict[str, Averager] = {}
+
+        def average(x: Array) -> tuple[Array, Array]:
+            engine = quickest(Job.at(x, y, logits, width=values.shape[1]))
+            if engine.name not in ready:
+                ready[engine.name] = engine.averager(y, logits, values)
+            return ready[engine.name](x)
+
+        return average

@@ -77,6 +77,33 @@ class Kept(NamedTuple):
     values: Array
 
 
+class Job(NamedTuple):
+    """What an engine is about to be asked, so that the quickest can be found."""
+
+    x: Array
+    y: Array
+    logits: Callable[[type], Logits]
+    """Typical logits, in a precision. Only a job that is timed needs them."""
+    dtype: type
+    sweeps: float = 0
+    """About how many sweeps it takes, or 0 if it is one pass of an `Averager`."""
+    width: int = 0
+    """The number of values that it averages."""
+
+    @classmethod
+    def at(cls, x: Array, y: Array, logits: Logits, sweeps: float = 0, width: int = 0) -> "Job":
+        """Describe a job whose logits are at hand."""
+        return cls(x, y, lambda dtype: logits._replace(dtype=dtype), logits.dtype, sweeps, width)
+
+    @property
+    def passes(self) -> float:
+        return self.sweeps or 1
+
+    @property
+    def work(self) -> float:
+        return self.passes * work(len(self.x), len(self.y), self.y.shape[1] + self.width)
+
+
 class Pairs(Protocol):
     """Two point sets, held wherever and in whatever order suits the backend."""
 
@@ -101,6 +128,8 @@ class Backend(Protocol):
 
     name: str
     on_gpu: bool
+    lead: float
+    """About how many times sooner than this machine's CPU it ends a pass."""
 
     def bind(self, x: Array, y: Array) -> Pairs:
         """Prepare to sweep the same pairs many times."""

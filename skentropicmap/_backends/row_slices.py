@@ -1,19 +1,25 @@
 """What the engines that work on slices of rows share."""
 
-import numpy as np
+import itertools
+from typing import Any
 
-from .._utils.typing import Array
 from .protocol import HEAVIEST_LOG_MASS, work
 
+# A call's work keeps it short enough for Ctrl-C, but it has enough rows to fill the processor.
+_WORK_OF_A_CALL, _FEWEST_ROWS = {True: 2e12, False: 2e9}, {True: 2**17, False: 16}
+# KeOps counts an array's entries in 32 bits.
+MOST_ENTRIES = 2**31 - 1
 
-def row_masses(log_mass: Array, damping: float, lse: Array) -> Array:
-    """Return a sweep's wᵢ."""
-    return np.exp(np.minimum(log_mass + damping * lse, HEAVIEST_LOG_MASS))
+
+def log_row_masses(log_mass: Any, damping: float, lse: Any) -> Any:
+    """Return a sweep's log wᵢ, from arrays or from tensors."""
+    return (log_mass + damping * lse).clip(None, HEAVIEST_LOG_MASS)
 
 
 def row_slices(rows: int, columns: tuple[int, ...], on_gpu: bool) -> list[slice]:
-    """Cut rows into calls that are short enough for Ctrl-C, and within 32-bit indices."""
+    """Cut rows into equal calls, given the shape of the columns."""
     m, d = columns
-    step = int((2e12 if on_gpu else 2e9) / work(1, m, d))
-    step = max(2**16 if on_gpu else 16, min(step, 2**30 // (d + 2)))
-    return [slice(start, start + step) for start in range(0, rows, step)]
+    most = max(_FEWEST_ROWS[on_gpu], int(_WORK_OF_A_CALL[on_gpu] / work(1, m, d)))
+    calls = max(1, -(-rows // min(most, MOST_ENTRIES // max(d, 256))))
+    ends = [k * rows // calls for k in range(calls + 1)]
+    return list(itertools.starmap(slice, itertools.pairwise(ends)))

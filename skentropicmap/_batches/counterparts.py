@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from .._backends import Backend, Logits, backend_for_queries
+from .._backends import Job, Logits, backend_for_queries
 from .._geometry.locality import bulk
 from .._geometry.measure import Measure, natural_epsilon
 from .._solver.partial import PartialPlan, Points, ceiling, costs, self_potential, solve_partial
@@ -62,7 +62,7 @@ def counterpart_weights(
     affine = overlay(*few, _epsilons(scaled, few[1], [_OVERLAY_MULTIPLE])[0], gain)
     x = x._replace(points=affine(x.points))
 
-    weights = _marginals(x, y, backend_for_queries(backend, len(x.points), *y.points.shape))
+    weights = _marginals(x, y, backend)
     first, second = (
         own[np.argsort(order)][rows]
         for own, order, rows in zip(weights, orders, (start_rows, end_rows), strict=True)
@@ -119,7 +119,7 @@ class _Scaled(NamedTuple):
     potential: Array
 
 
-def _marginals(x: Points, y: Points, backend: Backend) -> list[Array]:
+def _marginals(x: Points, y: Points, backend: str) -> list[Array]:
     """Return the share of its mass that each point carries, over a typical point's."""
     some = _first(x, _FOR_THE_PLAN), _first(y, _FOR_THE_PLAN)
     epsilon, alpha, beta, plan = _settled_plan(*some)
@@ -173,7 +173,7 @@ def _typical(shares: Array, weights: Array) -> float:
     return dot(weights * shares, shares) / dot(weights, shares)
 
 
-def _log_sums(backend: Backend, epsilon: float, x: Array, other: _Scaled) -> Array:
+def _log_sums(backend: str, epsilon: float, x: Array, other: _Scaled) -> Array:
     """Return log Σⱼ bⱼ·exp(potentialⱼ − c(x, yⱼ)/ε)."""
     kept = other.potential > -np.inf
     y, log_weights = other.sample.points[kept], np.log(other.sample.weights[kept])
@@ -182,5 +182,6 @@ def _log_sums(backend: Backend, epsilon: float, x: Array, other: _Scaled) -> Arr
     logits = Logits(
         1 / epsilon, bias, np.float32 if mild else np.float64, log_weights + math.log(_SKIP)
     )
-    lse, _ = backend.averager(y, logits, np.empty((len(y), 0)))(x)
+    engine = backend_for_queries(backend, Job.at(x, y, logits))
+    lse, _ = engine.averager(y, logits, np.empty((len(y), 0)))(x)
     return lse - squared_norms(x) / (2 * epsilon)

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import ClassifierTags, Tags
 
+from .._backends import may_use_a_gpu
 from .._input.arrays import check_points, is_dask_array
 from .._input.names import Index, plain_index
 from .._input.output import as_configured
@@ -167,8 +168,11 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, PlainlyPickled):
         points = queries_of(self, X)
         n, d = points.shape
         workspace = 8 * _JACOBIAN_TEMPORARIES * (d * d + ENTRIES_AT_ONCE)
-        fill = model_of(self).forward.fill_jacobian
-        return self._chunks("jacobian").fill(fill, points, (n, d, d), points.dtype, workspace)
+        fill, chunks = (
+            model_of(self).forward.fill_jacobian,
+            Chunks("jacobian", self._traits().verbose),
+        )
+        return chunks.fill(fill, points, (n, d, d), points.dtype, workspace)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, target_weight: Any = None) -> float:
         """Return −W₂ between the mapped source and the target.
@@ -212,7 +216,8 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, PlainlyPickled):
         raise NotImplementedError
 
     def _chunks(self, method: str) -> Chunks:
-        return Chunks(method, self._traits().verbose)
+        traits = self._traits()
+        return Chunks(method, traits.verbose, may_use_a_gpu(traits.backend))
 
 
 # Other modules reach a map through these functions alone: ruff refuses any other private access.

@@ -9,6 +9,9 @@ from .._utils.typing import Array
 
 ENTRIES_AT_ONCE = 2**20
 _FEWEST_ROWS_AT_ONCE = 256
+# A GPU gets at least this many entries. With one thread for a row it also needs so many rows, as
+# long as they hold no more entries than the last.
+_ENTRIES_FOR_A_GPU, _ROWS_FOR_A_GPU, _MOST_ENTRIES_FOR_A_GPU = 2**23, 2**15, 2**27
 # So few entries are not worth watching.
 _BRIEF_ENTRIES = 4096
 
@@ -18,6 +21,7 @@ class Chunks(NamedTuple):
 
     method: str
     verbose: Verbose
+    for_a_gpu: bool = False
 
     def map(
         self,
@@ -46,6 +50,9 @@ class Chunks(NamedTuple):
         result = dense_result(shape, dtype, cure, workspace)
         width = max(points.shape[1], result[0].size)
         step = max(_FEWEST_ROWS_AT_ONCE, ENTRIES_AT_ONCE // width)
+        if self.for_a_gpu:
+            filling = min(_ROWS_FOR_A_GPU, _MOST_ENTRIES_FOR_A_GPU // width)
+            step = max(step, _ENTRIES_FOR_A_GPU // width, filling)
         brief = len(points) * width < _BRIEF_ENTRIES
         with watching(self.verbose, self.method, brief=brief) as progress:
             for start in range(0, len(points), step):

@@ -19,6 +19,7 @@ from .._search.folds import Fold, folds_for
 from .._search.held_out import Scores, best_epsilon
 from .._search.pool import Pool
 from .._solver import Problem
+from .._solver.forecast import job_of
 from .._utils.progress import Progress, watching
 from .._utils.typing import Array
 from .base import Traits, check_parameters, fit_on, model_of, traits_of
@@ -242,7 +243,7 @@ def _forecast(pool: Pool, kind: SolvedMap) -> float | None:
     """Return the seconds that a large search should take, or refuse it, as its refit would."""
     problem = Problem.between(pool.source.sample.measure, pool.target.sample.measure, pool.resolved)
     settings = Settings(pool.resolved, None, 1, kind.backend, kind.verbose)
-    return forecast(problem, settings, _SWEEPS_OF_A_SEARCH)
+    return forecast(job_of(problem, _SWEEPS_OF_A_SEARCH), settings)
 
 
 def _tends_to_linear(kind: SolvedMap) -> bool:

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._backends import Logits, backend_for_queries, host_backend
+from .._backends import Backend, Job, Logits, backend_for_queries, host_backend
 from .._backends.protocol import Averager
 from .._solver.rounding import rounding_allowance
 from .._utils.linalg import squared_norms
 from .._utils.typing import Array
 
-# Values are averaged in slices of about this many entries, to bound the backend's copy.
-_ENTRIES_AT_ONCE = 2**23
+# Values are averaged in slices of about this many entries, to bound the backend's copy, or of the
+# second on a GPU.
+_ENTRIES_AT_ONCE, _ENTRIES_FOR_A_GPU = 2**23, 2**27
 _MOMENTS_AT_ONCE = 2**19
 # Each slice computes the logits again, which a narrower one would not repay.
 _FEWEST_VALUES = 32
@@ -41,7 +42,7 @@ class Conditional:
 
     def prepare(self, single: bool) -> None:
         """Lay the points out now, so that the first small query doesn't have to."""
-        self._mean_averager(1, np.float32 if single else np.float64)
+        self._mean_averager(self.points[:1], np.float32 if single else np.float64)
 
     def mean(self, x: Array, allowed: float = 0.0) -> Array:
         """Return Σⱼ pⱼ(x)·yⱼ, in float32 for the rows where its error is within `allowed`."""
@@ -49,23 +50,27 @@ class Conditional:
         rounding = rounding_allowance(magnitude, x.shape[1], np.float32)
         mild = rounding * max(1.0, self._farthest / 4) < allowed
         if not mild.any():
-            return self._mean_averager(len(x), np.float64)(x)[1]
+            return self._mean_averager(x, np.float64)(x)[1]
         if mild.all():
-            return self._mean_averager(len(x), np.float32)(x)[1]
+            return self._mean_averager(x, np.float32)(x)[1]
         result = np.empty(x.shape)
         for rows, dtype in [(mild, np.float32), (~mild, np.float64)]:
-            result[rows] = self._mean_averager(rows.sum(), dtype)(x[rows])[1]
+            own = x[rows]
+            result[rows] = self._mean_averager(own, dtype)(own)[1]
         return result
 
     def average(self, x: Array, values: Any) -> tuple[Array, Array]:
         """Return the log-sum-exp, and Σⱼ pⱼ(x)·valuesⱼ for a dense or sparse matrix."""
         self._magnitude(x)
-        backend = backend_for_queries(self._backend, len(x), *self.points.shape)
-        result = np.empty((len(x), values.shape[1]))
-        is_sparse = sparse.issparse(values)
-        if values.shape[1] > _FEWEST_WIDE[is_sparse] and (is_sparse or not backend.on_gpu):
+        result, is_sparse = np.empty((len(x), values.shape[1])), sparse.issparse(values)
+        is_wide, longer = values.shape[1] > _FEWEST_WIDE[is_sparse], max(len(x), len(self.points))
+        if is_wide and is_sparse:
             return self._through_entries(x, values, result), result
-        width = max(_FEWEST_VALUES, _ENTRIES_AT_ONCE // max(len(x), len(self.points)))
+        backend = self._engine(x, np.float64, min(values.shape[1], _FEWEST_WIDE[False]))
+        if is_wide and not backend.on_gpu:
+            return self._through_entries(x, values, result), result
+        entries = _ENTRIES_FOR_A_GPU if backend.on_gpu else _ENTRIES_AT_ONCE
+        width = max(_FEWEST_VALUES, entries // longer)
         for k in range(0, max(1, values.shape[1]), width):
             part = values[:, k : k + width]
             part = np.ascontiguousarray(
@@ -134,8 +139,12 @@ class Conditional:
         floor = self._log_weights + math.log(negligible / max(1.0, self._farthest))
         return Logits(self.scale, self._bias, dtype, floor)
 
-    def _mean_averager(self, rows: int, dtype: type) -> Averager:
-        backend = backend_for_queries(self._backend, rows, *self.points.shape)
+    def _engine(self, x: Array, dtype: type, width: int) -> Backend:
+        job = Job(x, self.points, self._logits, dtype, width=width)
+        return backend_for_queries(self._backend, job)
+
+    def _mean_averager(self, x: Array, dtype: type) -> Averager:
+        backend = self._engine(x, dtype, self.points.shape[1])
         key = backend.name, dtype
         if key not in self._ready:  # threads that race here build equal objects
             self._ready[key] = backend.averager(self.points, self._logits(dtype), self.points)

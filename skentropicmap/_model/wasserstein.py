@@ -2,10 +2,12 @@
 
 import math
 
-from .._backends import backend_for_queries, host_backend
-from .._solver import Problem
+import numpy as np
+
+from .._backends import Job, Logits, host_backend
+from .._backends.timing import pass_seconds
 from .._solver.exact import Cloud, squared_wasserstein
-from .._solver.forecast import is_worth_timing, refuse_if_too_long, sweep_seconds
+from .._solver.forecast import is_worth_timing, refuse_if_too_long
 from .._utils.progress import Verbose, is_shown, watching
 from .._utils.typing import Array
 from .solving import BRIEF_PAIRS
@@ -20,14 +22,16 @@ def squared_distance(
     """Return the exact W₂². The backend finds a rough solution, and the CPU finishes it."""
     (n, d), m, forecast = source.points.shape, len(target.points), None
     if d > 1 and is_worth_timing(n, m, d, watched=is_shown(verbose), may_refuse=backend == "auto"):
-        problem = Problem.between(source.measure(), target.measure(), math.inf).at(1.0)
-        seconds = sweep_seconds(problem, host_backend(), every_pair=True)
+        every_pair = Logits(1.0, np.zeros(m), np.float64)
+        job = Job.at(
+            source.measure().unit, target.measure().unit, every_pair, _PASSES_OF_A_DISTANCE
+        )
+        seconds = pass_seconds(job, host_backend())
         if backend == "auto":
-            refuse_if_too_long(seconds, problem)
+            refuse_if_too_long(seconds, job)
         forecast = _PASSES_OF_A_DISTANCE * seconds
-    engine = backend_for_queries(backend, n, m, d) if d > 1 else host_backend()
     with watching(verbose, "W₂", forecast, brief=n * m < BRIEF_PAIRS) as progress:
-        return squared_wasserstein(source, target, engine, progress.reach)
+        return squared_wasserstein(source, target, backend, progress.reach)
 
 
 def distance(

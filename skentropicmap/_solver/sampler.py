@@ -13,8 +13,9 @@ _WIDTH = 96
 # Up to so many pairs, the terms that the CPU backend keeps are quicker than samples.
 _FEWEST_PAIRS = 2**26
 # Samples pay once a row's sweep takes this many multiply-adds for each pair that they keep of it.
-# A GPU sweeps faster, but its samples go to the host. Its figure is an estimate.
-_LEAST_WORK_ON_A_CPU, _LEAST_WORK_ON_A_GPU = 2500, 100_000
+# A GPU's samples are solved on the host, so it needs more by its lead. At a tight tolerance L-BFGS
+# takes many more sweeps, and so only this share of the lead counts. That is an estimate.
+_LEAST_WORK, _SHARE_OF_A_LEAD = 2500, 0.25
 # On a CPU they pay sooner where L-BFGS would take dozens of slow sweeps. That is so at a tight
 # tolerance, below the dimension from which the CPU keeps whole kernels,
 _FEWEST_TIGHT_PAIRS, _TIGHT_TOL, _CACHED_DIMENSION = 6e6, 1e-4, 16
@@ -47,20 +48,20 @@ def bind(problem: Problem, backend: Backend, tol: float) -> tuple[Pairs, Sampler
     """Return a problem's pairs, and their sampler where one pays."""
     x, y = problem.source.measure.unit, problem.target.measure.unit
     width = _WIDTH * max(1, round(len(y) / len(x)))
-    if not _samples_pay(problem, width, tol, backend.on_gpu):
+    if not _samples_pay(problem, width, tol, backend):
         return backend.bind(x, y), None
     close = min(len(x), len(y)) >= _MANY_POINTS and x.shape[1] <= _LOW_DIMENSION
     sampler = Sampler(problem, backend, width, _DELAY if close and tol >= _LOOSE_TOL else 0)
     return sampler.pairs, sampler
 
 
-def _samples_pay(problem: Problem, width: int, tol: float, on_gpu: bool) -> bool:
+def _samples_pay(problem: Problem, width: int, tol: float, backend: Backend) -> bool:
     target = problem.target.measure
     (m, d), pairs = target.unit.shape, len(problem.source.measure.unit) * len(target.unit)
-    least = _LEAST_WORK_ON_A_GPU if on_gpu else _LEAST_WORK_ON_A_CPU
+    least = _LEAST_WORK * max(1.0, backend.lead * (_SHARE_OF_A_LEAD if tol < _TIGHT_TOL else 1.0))
     if pairs > _FEWEST_PAIRS and work(1, m, d) >= least * width:
         return width <= _DENSEST * m
-    if on_gpu or width > _DENSEST_IF_SMALL * m:
+    if backend.on_gpu or width > _DENSEST_IF_SMALL * m:
         return False
     tight = pairs > _FEWEST_TIGHT_PAIRS and tol < _TIGHT_TOL and d < _CACHED_DIMENSION
     if problem.scale <= _SHARP_SCALE:

@@ -1,85 +1,17 @@
-"""`backend="auto"`, and what happens where an engine can't run."""
+"""What happens where an engine can't run."""
 
 import importlib.util
-import warnings
+import sysconfig
+from pathlib import Path
 
-import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
 
-from skentropicmap import EntropicMap
-from skentropicmap._backends import choice
-from skentropicmap._backends.cpu import NumbaBackend
-from skentropicmap._backends.keops import startup
+from skentropicmap._backends import compiler
+from skentropicmap._backends.keops import toolkit
+from skentropicmap._backends.protocol import Unavailable
 
 from ..conftest import require_backend
 from ..processes import run_python
-
-
-class PretendGPU(NumbaBackend):
-    name, on_gpu = "keops", True
-
-
-class WrongGPU(PretendGPU):
-    def bind(self, x, y):
-        return super().bind(x, 1.01 * y)
-
-
-class BrokenGPU(PretendGPU):
-    def bind(self, x, y):
-        raise OSError("nvrtc failed")
-
-
-@pytest.fixture
-def install(monkeypatch):
-    """Pretend that there is a GPU, served by a given class, and that 5,000 pairs are worth it."""
-
-    def forget():
-        choice._load.cache_clear()
-        choice._best_device.cache_clear()
-
-    def install(engine, missing=""):
-        monkeypatch.setattr(choice, "gpu_is_present", lambda: True)
-        monkeypatch.setattr(choice, "missing_cuda_parts", lambda: missing)
-        monkeypatch.setattr(choice, "KeOpsBackend", engine)
-        monkeypatch.setattr(choice, "_WORK_WORTH_A_GPU", 5000 * 18)
-        forget()
-
-    yield install
-    forget()
-
-
-def test_auto_takes_a_working_gpu_for_large_problems_only(install, pair):
-    install(PretendGPU)
-    assert EntropicMap().fit(*pair).backend_ == "keops"
-    assert EntropicMap().fit(pair[0][:10], pair[1]).backend_ == "numba"
-
-
-@pytest.mark.parametrize(
-    ("engine", "missing", "cause"),
-    [
-        (WrongGPU, "", "wrong answer"),
-        (BrokenGPU, "", "nvrtc failed"),
-        (NumbaBackend, "no cuda.h", "no cuda.h"),
-    ],
-)
-def test_auto_warns_once_about_an_unusable_gpu(install, pair, engine, missing, cause):
-    install(engine, missing)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        results = [EntropicMap().fit_transform(*pair) for _ in range(2)]
-    assert [cause in str(warning.message) for warning in caught] == [True]
-    assert_array_equal(results[0], EntropicMap(backend="numba").fit_transform(*pair))
-
-
-def test_a_large_fit_without_a_gpu_never_imports_keops():
-    run_python("""
-        import sys
-        from skentropicmap._backends import choice
-        choice.gpu_is_present = lambda: False
-        assert choice.backend_for_fit("auto", 10**6, 10**6, 30).name == "numba"
-        assert "keopscore" not in sys.modules
-    """)
 
 
 def test_a_missing_engine_says_what_to_install():
@@ -103,11 +35,78 @@ def test_keops_without_a_compiler_says_so():
     run_python(code, CXX="no-such-compiler")
 
 
-def test_missing_cuda_parts_are_named(monkeypatch):
-    monkeypatch.setattr(startup.ctypes.util, "find_library", lambda name: name == "cudart")
-    message = startup.missing_cuda_parts()
-    assert "can't find libnvrtc.so" in message
-    assert "libcudart.so" not in message.split("Install")[0]
+def test_missing_python_headers_are_named(monkeypatch, tmp_path):
+    monkeypatch.setattr(sysconfig, "get_config_var", lambda name: str(tmp_path))
+    monkeypatch.setenv("CXX", "sh")
+    with pytest.raises(Unavailable, match=r"KeOps needs .*Python\.h.*python3\.\d+-dev"):
+        compiler.require_compiler("KeOps", "CXX", "g++")
+
+
+@pytest.fixture
+def wheels(monkeypatch, tmp_path):
+    """The folders of CUDA 12's wheels as `pip install torch` leaves them, and a way to add more."""
+    pathfinder = pytest.importorskip("cuda.pathfinder")
+
+    def install(wheel, *names):
+        (tmp_path / wheel / "include").mkdir(parents=True)
+        for name in names:
+            (tmp_path / wheel / "include" / name).write_text(name)
+
+    install("cuda_nvrtc", "nvrtc.h")
+    install("cuda_runtime", "cuda.h")
+    folders = {"nvrtc": "cuda_nvrtc", "cudart": "cuda_runtime"}
+    monkeypatch.setattr(
+        pathfinder,
+        "find_nvidia_header_directory",
+        lambda name: str(tmp_path / folders[name] / "include"),
+    )
+    libraries = {name: tmp_path / f"lib{name}.so.12" for name in folders}
+    monkeypatch.setattr(toolkit, "_libraries", lambda: libraries)
+    return install
+
+
+def test_missing_cuda_parts_are_named(wheels):
+    message = toolkit.missing_parts()
+    assert "include/crt, include/nv: run `pip install nvidia-cuda-crt nvidia-cuda-cccl`" in message
+    with toolkit.linked_toolkit() as environment:
+        assert environment == {}
+
+
+def test_wheels_are_linked_into_one_toolkit(wheels):
+    wheels("cuda_nvcc", "crt")
+    wheels("cuda_cccl", "nv")
+    assert toolkit.missing_parts() == ""
+    with toolkit.linked_toolkit() as environment:
+        root = Path(environment["CUDA_PATH"])
+        assert {path.read_text() for path in root.glob("include/*")} == {
+            "cuda.h",
+            "nvrtc.h",
+            "crt",
+            "nv",
+        }
+        assert Path(environment["LIBRARY_PATH"], "libnvrtc.so").readlink().name == "libnvrtc.so.12"
+    assert not root.exists()
+
+
+def test_no_job_on_numba_loads_keops_or_asks_the_driver(tmp_path):
+    """POT imports GeomLoss where it is installed, and that imports KeOps, which starts CUDA."""
+    (tmp_path / "geomloss.py").write_text(
+        "import sys; sys.loaded = __version__ = SamplesLoss = '1'"
+    )
+    run_python(f"""
+        import sys
+        sys.path.insert(0, {str(tmp_path)!r})
+        import numpy as np
+        from skentropicmap._backends import automatic, driver
+        from tests.jobs import JOBS
+        driver._library, automatic._WORK_WORTH_A_TRIAL = lambda: 1 / 0, 0
+        X, Y = np.random.default_rng(0).normal(size=(2, 150, 2))
+        for job in JOBS.values():
+            job(X, Y, backend="numba")
+        assert not hasattr(sys, "loaded") and "keopscore" not in sys.modules
+        import ot
+        assert sys.loaded and ot.emd2([], [], np.eye(2)) == 0
+    """)
 
 
 @pytest.mark.slow
@@ -125,11 +124,3 @@ def test_keops_on_two_jobs_with_a_cold_cache(tmp_path):
     # Python warns of other packages' syntax where it finds them uncompiled.
     settings = {"KEOPS_CACHE_FOLDER": str(tmp_path), "PYTHONWARNINGS": "ignore::SyntaxWarning"}
     assert run_python(code, **settings) == ""
-
-
-def test_cuda_tensors_are_accepted(pair):
-    torch = pytest.importorskip("torch")
-    if not torch.cuda.is_available():
-        pytest.skip("needs a CUDA device")
-    X, Y = (torch.tensor(side, device="cuda") for side in pair)
-    assert np.array_equal(EntropicMap().fit_transform(X, Y), EntropicMap().fit_transform(*pair))

@@ -76,7 +76,7 @@ def test_many_features_and_values(backend, rng):
     check_contract(engine, rng, (50, 90, 40), np.float64, 1e-10)
 
 
-@pytest.mark.parametrize("width", [0, 2, 34])
+@pytest.mark.parametrize("width", [0, 2, 34, 201])
 def test_average_of_other_values(backend, rng, width):
     x, y, bias, z = problem(rng, 30, 100, 2)
     values = rng.normal(size=(100, width))
@@ -101,22 +101,71 @@ def test_huge_logits_give_a_hard_assignment(backend, rng, dtype):
     assert_allclose(sweep.mass, np.bincount(z.argmax(axis=1), minlength=50), atol=1e-3)
 
 
-def test_more_features_than_a_gpus_shared_memory_holds(backend, rng):
+# KeOps shapes its formulas anew at 65 features in float64, at 99 and at 146. Uncut, a point of
+# 20,000 would not fit in a GPU's shared memory.
+@pytest.mark.parametrize(("dtype", "tol"), PRECISIONS, ids=["single", "double"])
+@pytest.mark.parametrize("d", [1, 30, 64, 65, 100, 145, 146, 784, 20_000], ids="d{}_".format)
+def test_any_dimension(backend, rng, d, dtype, tol):
     engine = require_backend(backend)
     if backend != "numba" and not engine.on_gpu:
         pytest.skip("needs a GPU")
-    x, y, bias, z = problem(rng, 9, 11, 12_500, scale=0.01)
-    for dtype, tol in PRECISIONS:
-        check_sweep(engine.bind(x, y), Logits(0.01, bias, dtype), z, np.zeros(9), 0.0, tol)
+    x, y, bias, z = problem(rng, 9, 70, d, scale=3 / d)
+    logits, p = Logits(3 / d, bias, dtype), reference.softmax(z)
+    check_sweep(engine.bind(x, y), logits, z, np.zeros(9), 0.0, tol)
+    lse, mean = engine.averager(y, logits, y)(x)
+    assert_allclose(lse, reference.logsumexp(z, 1), atol=tol, rtol=tol)
+    assert_allclose(mean, p @ y, atol=tol)
+    columns, estimates, counts = engine.bind(x, y).sweep(logits, lse, 0.0, Draw(96, 0)).sample
+    for own, kept, found, count in zip(p, columns, estimates, counts, strict=True):
+        assert found[:count].sum() == pytest.approx(1, abs=0.3)
+        assert (found[:count] > 0.999 * own[kept[:count]]).all()
 
 
-@pytest.mark.slow
-def test_keops_through_torch(rng):
+@pytest.fixture
+def through_torch():
     pytest.importorskip("torch")
     require_backend("keops")
     from skentropicmap._backends.keops import KeOpsBackend
 
-    check_contract(KeOpsBackend(torch_device="cpu"), rng, (33, 70, 2), np.float64, 1e-11)
+    return KeOpsBackend(torch_device="cpu")
+
+
+@pytest.mark.slow
+def test_keops_through_torch(through_torch, rng):
+    check_contract(through_torch, rng, (33, 70, 2), np.float64, 1e-11)
+
+
+@pytest.mark.slow
+def test_keops_through_torch_keeps_a_sweep_on_the_device(through_torch, rng, monkeypatch):
+    x, y, bias, _ = problem(rng, 33, 70, 2)
+    pairs, logits, moves = through_torch.bind(x, y), Logits(3.0, bias, np.float64), []
+    pairs.log_sums(logits)
+    for name in ("put", "get"):
+        move = getattr(through_torch.binding, name)
+        spy = lambda *arguments, name=name, move=move: moves.append(name) or move(*arguments)  # noqa: E731
+        monkeypatch.setattr(through_torch.binding, name, spy)
+    pairs.sweep(logits, np.zeros(33), 0.05)
+    assert moves == ["put"] * moves.count("put") + ["get"] * 2
+
+
+@pytest.mark.parametrize(("dtype", "tol"), PRECISIONS)
+@pytest.mark.parametrize("setting", ["highest", "high", "medium"])
+def test_torch_averages_many_values_whatever_its_settings(rng, monkeypatch, setting, dtype, tol):
+    torch = pytest.importorskip("torch")
+    from skentropicmap._backends import torch_device
+
+    monkeypatch.setattr(torch_device, "_LOGITS_AT_ONCE", 0)  # several blocks
+    (x, y, bias, z), values = problem(rng, 150, 300, 40, 0.3), rng.normal(size=(300, 200))
+    kind = "cuda" if torch.cuda.is_available() else "cpu"
+    average = torch_device.TorchDevice(kind).wide_averager(y, Logits(0.3, bias, dtype), values)
+    torch.set_float32_matmul_precision(setting)
+    try:
+        with torch.autocast(kind, torch.bfloat16):
+            lse, mean = average(x)
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert_allclose(lse, reference.logsumexp(z, 1), atol=tol)
+    assert_allclose(mean, reference.softmax(z) @ values, atol=tol)
 
 
 @pytest.mark.parametrize("tol", [1e-3, 2e-5])

@@ -20,6 +20,21 @@ def test_without_a_client_the_error_says_how_to_start_one(pair):
         EntropicMap(backend="dask").fit(*pair)
 
 
+@pytest.mark.parametrize(
+    ("views", "devices"),
+    [
+        ([("a", None)] * 8, [0, 0, 1, 1, 2, 2, 3, 3]),
+        ([("a", None), ("b", None)] * 2, [0, 0, 2, 2]),
+        ([("a", "0,1,2,3"), ("a", "1,2,3,0")], [0, 0]),
+    ],
+    ids=["one host", "two hosts", "dask-cuda"],
+)
+def test_shards_spread_over_four_gpus(views, devices):
+    from skentropicmap._backends.dask import _places
+
+    assert [int(4 * place) for place in _places(views)] == devices
+
+
 def test_fit_takes_dask_arrays(pair):
     Z, domain = stack_samples(*pair)
     expected = EntropicMap().fit(*pair).transform(Z)
@@ -87,6 +102,16 @@ class TestOnACluster:
         here, there = (EntropicMap(backend=name).fit(X, Y) for name in ("numba", "dask"))
         assert there.n_iter_ <= here.n_iter_ + 2 <= 14
         assert_allclose(there.transform(X[:200]), here.transform(X[:200]), atol=1e-3)
+
+    def test_each_shard_is_given_its_own_place(self, client, pair, monkeypatch):
+        places, scatter = [], client.scatter
+        monkeypatch.setattr(
+            client,
+            "scatter",
+            lambda shard, **k: places.append(shard._parts[2]) or scatter(shard, **k),
+        )
+        EntropicMap(backend="dask").fit(*pair)
+        assert places == [0, 0.5]
 
     def test_points_are_sent_once(self, client, pair, monkeypatch):
         sent, scatter = [], client.scatter

@@ -49,7 +49,7 @@ def test_kernels_compile_for_sm_90_and_use_tensor_cores():
                                       (kernels.row_averages, d), (kernels.draw, None)]:
                     constants = backend.constants(dtype, d, width)
                     special = dict.fromkeys(["lse", "out", "mass", "overlap"], "*fp64")
-                    special |= dict.fromkeys(["n", "m", "width"], "i32")
+                    special |= dict.fromkeys(["n", "m", "width", "span"], "i32")
                     special |= dict.fromkeys(["places", "columns", "counts"], "*i32")
                     special |= {"estimates": "*fp32", "shift": "fp32"}
                     special |= dict.fromkeys(constants, "constexpr")

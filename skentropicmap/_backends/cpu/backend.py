@@ -155,6 +155,7 @@ class NumbaBackend:
 
     name = "numba"
     on_gpu = False
+    lead = 1.0
     select, draw = staticmethod(selection.select), staticmethod(selection.draw)
     fill, times_sparse = staticmethod(entries.fill), staticmethod(entries.times_sparse)
     heaviest, heaviest_of = staticmethod(thinning.heaviest), staticmethod(thinning.heaviest_of)

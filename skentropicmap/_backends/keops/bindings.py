@@ -1,6 +1,5 @@
-"""KeOps's two front ends, behind the same two calls."""
+"""KeOps's two front ends, behind the same calls."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -9,18 +8,21 @@ from ..._utils.typing import Array
 
 
 class NumpyBinding:
-    """Uploads every argument on each call."""
+    """Uploads every argument on each call, and downloads every result."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: int) -> None:
         from pykeops.numpy import LazyTensor
 
-        self.lazy = LazyTensor
+        self.lazy, self.exp, self.options = LazyTensor, np.exp, {"device_id": device}
 
     def put(self, array: Array, dtype: type) -> Any:
         return np.ascontiguousarray(array, dtype)
 
     def get(self, array: Any) -> Array:
-        return np.asarray(array, np.float64)
+        return np.asarray(array)
+
+    def like(self, array: Any, other: Any) -> Any:
+        return array.astype(other.dtype)
 
 
 class TorchBinding:
@@ -30,13 +32,14 @@ class TorchBinding:
         import torch
         from pykeops.torch import LazyTensor
 
-        self.lazy, self._tensor = LazyTensor, functools.partial(torch.tensor, device=device)
+        from ..torch_device import TorchDevice
 
-    def put(self, array: Array, dtype: type) -> Any:
-        return self._tensor(np.ascontiguousarray(array, dtype))
+        self.lazy, self.exp, self.device = LazyTensor, torch.exp, TorchDevice(device)
+        self.options: dict[str, int] = {}
+        self.put, self.get = self.device.put, self.device.get
 
-    def get(self, array: Any) -> Array:
-        return np.asarray(array.cpu(), np.float64)
+    def like(self, array: Any, other: Any) -> Any:
+        return array.to(other.dtype)
 
 
 Binding = NumpyBinding | TorchBinding

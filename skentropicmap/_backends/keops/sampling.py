@@ -24,8 +24,11 @@ def draw_sample(binding: Binding, surprise: Any, logits: Logits, seed: int, samp
     row_keys = binding.lazy(binding.put(rows, logits.dtype), axis=0)
     column_keys = binding.lazy(binding.put(columns, logits.dtype), axis=1)
     level = (row_keys | column_keys).mod(LEVELS) + 0.5
-    costs, chosen = (surprise + level.log()).Kmin_argKmin(min(width + 1, m), axis=1)
-    _estimate(binding.get(costs), binding.get(chosen), rows, columns, *sample)
+    costs, chosen = (surprise + level.log()).Kmin_argKmin(
+        min(width + 1, m), axis=1, **binding.options
+    )
+    found = (np.ascontiguousarray(binding.get(array), np.float64) for array in (costs, chosen))
+    _estimate(*found, rows, columns, *sample)
 
 
 @jit

@@ -2,18 +2,18 @@
 
 import atexit
 import contextlib
-import ctypes.util
 import functools
 import importlib.util
 import os
-import shutil
 import threading
 from collections.abc import Hashable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ..._utils.quiet import quiet_keops
+from .. import driver
+from ..compiler import require_compiler
 from ..protocol import Unavailable
+from .toolkit import linked_toolkit, missing_parts
 
 _THREAD_LOCK = threading.RLock()
 _compiled: set[Hashable] = set()
@@ -44,21 +44,47 @@ def import_pykeops() -> Any:
     """Return the module, or raise `Unavailable`."""
     if importlib.util.find_spec("pykeops") is None:
         raise Unavailable("pykeops is missing: run `pip install pykeops` (Linux and macOS only)")
-    if shutil.which(os.environ.get("CXX", "g++")) is None:
-        raise Unavailable("KeOps needs a C++ compiler: install g++, or set CXX")
+    require_compiler("KeOps", "CXX", "g++")
     # KeOps rewrites its cache at exit. Exit handlers run in reverse, so these two enclose that.
     held = contextlib.ExitStack()
     atexit.register(held.close)
     try:
-        with exclusive("import"), quiet_keops():
+        with exclusive("import"), _starting_environment():
             import pykeops
+
+            if pykeops.config.gpu_available:
+                # KeOps would copy this header at its first formula, after the links have gone.
+                from keopscore.utils.gpu_utils import custom_cuda_include_fp16_path
+
+                custom_cuda_include_fp16_path()
     except Exception as error:
-        raise Unavailable(
-            f"pykeops failed to start ({error!r}): set KEOPS_CACHE_FOLDER to an empty, writable "
-            "folder"
-        ) from error
+        cure = "set KEOPS_CACHE_FOLDER to an empty, writable folder"
+        cure = (driver.gpu_count() and missing_parts()) or cure
+        raise Unavailable(f"pykeops failed to start ({error!r}): {cure}") from error
     atexit.register(_hold_cache_lock, held)
     return pykeops
+
+
+@contextlib.contextmanager
+def _starting_environment() -> Iterator[None]:
+    """KeOps prints as it loads unless both settings are 0, and looks for CUDA just once."""
+    with contextlib.ExitStack() as stack:
+        settings = {
+            name: os.environ.get(name, "0") for name in ("KEOPS_VERBOSE", "PYKEOPS_VERBOSE")
+        }
+        if driver.gpu_count():
+            settings |= stack.enter_context(linked_toolkit())
+        for name, value in settings.items():
+            stack.callback(_set_variable, name, os.environ.get(name))
+            _set_variable(name, value)
+        yield
+
+
+def _set_variable(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
 
 
 def _hold_cache_lock(held: contextlib.ExitStack) -> None:
@@ -66,25 +92,16 @@ def _hold_cache_lock(held: contextlib.ExitStack) -> None:
         held.enter_context(_cache_lock())
 
 
-def missing_cuda_parts() -> str:
-    """Name the parts of the CUDA toolkit that KeOps can't find, and the cure. Empty if none."""
-    roots = [os.environ.get(name) for name in ("CUDA_PATH", "CUDA_HOME", "CONDA_PREFIX")]
-    folders = [
-        Path(root, "include") for root in [*roots, "/usr/local/cuda", "/opt/cuda", "/usr"] if root
-    ]
-    missing = [
-        f"lib{name}.so" for name in ("nvrtc", "cudart") if not ctypes.util.find_library(name)
-    ]
-    missing += [
-        f"include/{header}"
-        for header in ("cuda.h", "nvrtc.h", "crt")
-        if not any((folder / header).exists() for folder in folders)
-    ]
-    if not missing:
-        return ""
-    return (
-        f"KeOps can't find {', '.join(missing)}. Install the CUDA toolkit, or use pip's wheels: "
-        "`pip install nvidia-cuda-nvrtc nvidia-cuda-runtime nvidia-cuda-crt nvidia-cuda-cccl`, set "
-        "CUDA_PATH to site-packages/nvidia/cu13, add its lib folder to LD_LIBRARY_PATH, and there "
-        "link libnvrtc.so and libcudart.so to the files that end in .13"
+def has_run_on_a_gpu() -> bool:
+    """Tell whether KeOps's cache holds its bridge to CUDA, which takes most of a cold start."""
+    given = os.environ.get("KEOPS_CACHE_FOLDER")
+    folder, builds = (Path(given), "*") if given else (Path.home() / ".cache", "keops*/*")
+    return any(folder.glob(f"{builds}/pykeops_nvrtc*"))
+
+
+def why_keops_is_on_the_cpu() -> str:
+    """Return the cause and the cure, where there is a GPU."""
+    return missing_parts() or (
+        "KeOps was imported earlier, as by GeomLoss or POT, and found no CUDA then: fit a map with "
+        "backend='keops' before importing them"
     )

@@ -12,11 +12,17 @@ import triton
 from ..._utils.typing import Array
 from ..levels import shuffled_levels
 from ..protocol import Averager, Draw, Logits, Pairs, Sample, Sweep, Unavailable
-from ..row_slices import row_masses, row_slices
+from ..row_slices import log_row_masses, row_slices
+from ..torch_device import TorchDevice
 from . import kernels
 
 # Triton's interpreter keeps its state in globals. On a GPU, launches queue in any case.
 _LAUNCH_LOCK = threading.Lock()
+# With few rows, their sums are cut into parts, so that this many programs fill a large GPU several
+# times over. A part has at least so many tiles.
+_PROGRAMS, _FEWEST_TILES = 2048, 8
+# An estimate for a GPU in a server, where nothing has been measured.
+_LEAD_OF_A_GPU = 40.0
 
 
 def constants(dtype: type, d: int, width: int | None = None) -> dict[str, Any]:
@@ -33,57 +39,54 @@ def constants(dtype: type, d: int, width: int | None = None) -> dict[str, Any]:
     return chosen
 
 
-def _to_host(tensor: Any) -> Array:
-    return np.asarray(tensor.cpu())
-
-
-def _average(x: Any, y: Any, bias: Any, values: Any, width: int, dtype: type) -> tuple[Any, Any]:
-    """Return the log-sum-exp and the averages of `width` values, in float64, on the device."""
-    options = constants(dtype, x.shape[1], width)
-    empty = functools.partial(torch.empty, dtype=torch.float64, device=x.device)
-    lse, out = empty(len(x)), empty((len(x), max(width, 1)))
-    grid = (
-        triton.cdiv(len(x), options["TILE"]),
-        triton.cdiv(width, options["VALUES"]) if width else 1,
-    )
-    with _LAUNCH_LOCK:
-        kernels.row_averages[grid](x, y, bias, values, lse, out, len(x), len(y), width, **options)
-    return lse, out[:, :width]
+def _span(length: int, programs: int, tile: int) -> int:
+    """Return how much of a sum's length one program takes, given how many run for each part."""
+    tiles = triton.cdiv(length, tile)
+    return int(tile * max(_FEWEST_TILES, triton.cdiv(tiles, triton.cdiv(_PROGRAMS, programs))))
 
 
 class _Pairs:
     def __init__(self, backend: "TritonBackend", x: Array, y: Array) -> None:
-        self._put, self._slices = backend.put, row_slices(len(x), y.shape, on_gpu=True)
-        self._points = backend.put(x, np.float64), backend.put(y, np.float64)
+        self._backend, self._slices = backend, row_slices(len(x), y.shape, on_gpu=True)
+        self._put, self._get = backend.device.put, backend.device.get
+        self._points = self._put(x, np.float64), self._put(y, np.float64)
         self._key: tuple[float, type] | None = None
 
     def log_sums(self, logits: Logits) -> tuple[Array, Array]:
         x, y, bias = self._operands(logits)
-        parts = [_average(x[rows], y, bias, y, 0, logits.dtype)[0] for rows in self._slices]
-        return _to_host(torch.cat(parts)), np.zeros(len(x))
+        lse = [self._log_sums(x[rows], y, bias, logits.dtype) for rows in self._slices]
+        return self._get(torch.cat(lse)), np.zeros(len(x))
 
     def sweep(
         self, logits: Logits, log_mass: Array, damping: float, draw: Draw | None = None
     ) -> Sweep:
-        x, y, bias = self._operands(logits)
-        options, lse = constants(logits.dtype, x.shape[1]), np.empty(len(x))
-        sums = torch.zeros((2, len(y)), dtype=torch.float64, device=x.device)
+        (x, y, bias), dtype = self._operands(logits), logits.dtype
+        held_log_mass = self._put(log_mass, np.float64)
+        lse, sums = torch.empty_like(held_log_mass), held_log_mass.new_zeros((2, len(y)))
         sample = Sample.empty(len(x), draw.width) if draw else None
         for rows in self._slices:
-            held_lse, _ = _average(x[rows], y, bias, y, 0, logits.dtype)
-            lse[rows] = _to_host(held_lse)
-            weights = self._put(row_masses(log_mass[rows], damping, lse[rows]), logits.dtype)
-            with _LAUNCH_LOCK:
-                kernels.column_sums[(triton.cdiv(len(y), options["TILE"]),)](
-                    x[rows], y, bias, held_lse, weights, *sums, len(weights), len(y), **options
-                )
+            lse[rows] = own_lse = self._log_sums(x[rows], y, bias, dtype)
+            weights = log_row_masses(held_log_mass[rows], damping, own_lse).exp().to(x.dtype)
+            sums += self._column_sums(x[rows], y, bias, own_lse, weights, dtype)
             if draw and sample:
                 own = draw._replace(seed=draw.seed + rows.start)
-                drawn = self._draw(x[rows], y, bias, held_lse, own, logits.dtype)
+                drawn = self._draw(x[rows], y, bias, own_lse, own, dtype)
                 for array, part in zip(sample, drawn, strict=True):
-                    array[rows] = _to_host(part)
-        mass, overlap = _to_host(sums)
-        return Sweep(lse, mass, overlap, np.zeros(len(x)), sample)
+                    torch.from_numpy(array[rows]).copy_(part)
+        mass, overlap = self._get(sums)
+        return Sweep(self._get(lse), mass, overlap, np.zeros(len(x)), sample)
+
+    def _log_sums(self, x: Any, y: Any, bias: Any, dtype: type) -> Any:
+        return self._backend.average(x, y, bias, y, 0, dtype)[0]
+
+    def _column_sums(self, x: Any, y: Any, bias: Any, lse: Any, weights: Any, dtype: type) -> Any:
+        options, n, m = constants(dtype, x.shape[1]), len(x), len(y)
+        tiles = triton.cdiv(m, options["TILE"])
+        span = _span(n, tiles, options["TILE"])
+        sums = lse.new_empty((2, triton.cdiv(n, span), m))
+        arguments = x, y, bias, lse, weights, *sums, n, m, span
+        self._backend.launch(kernels.column_sums, (tiles, sums.shape[1]), arguments, options)
+        return sums.sum(dim=1)
 
     def _draw(self, x: Any, y: Any, bias: Any, lse: Any, draw: Draw, dtype: type) -> list[Any]:
         """Return the arrays of a `Sample`, on the device."""
@@ -95,9 +98,8 @@ class _Pairs:
         drawn.append(empty(n, dtype=torch.int32))
         # The shift that fills two thirds of a row whose pairs are all light.
         shift = min(0.0, math.log(0.9 * kernels.SLOTS.value / draw.width))
-        with _LAUNCH_LOCK:
-            grid = (triton.cdiv(n, options["TILE"]),)
-            kernels.draw[grid](*operands, *drawn, n, len(y), draw.width, shift, **options)
+        arguments = *operands, *drawn, n, len(y), draw.width, shift
+        self._backend.launch(kernels.draw, (triton.cdiv(n, options["TILE"]),), arguments, options)
         return drawn
 
     def _operands(self, logits: Logits) -> tuple[Any, Any, Any]:
@@ -116,7 +118,7 @@ class TritonBackend:
 
     name = "triton"
 
-    def __init__(self) -> None:
+    def __init__(self, device: int = 0) -> None:
         if [int(part) for part in triton.__version__.split(".")[:2]] < [3, 6]:
             raise Unavailable("it needs Triton 3.6 or later: upgrade torch, which brings its own")
         self.on_gpu = not triton.knobs.runtime.interpret
@@ -124,28 +126,55 @@ class TritonBackend:
             raise Unavailable(
                 "torch sees no CUDA device: install a CUDA build of torch, on a machine with a GPU"
             )
-
-    def put(self, array: Array, dtype: type) -> Any:
-        """Copy an array to the device."""
-        return torch.tensor(
-            np.ascontiguousarray(array, dtype), device="cuda" if self.on_gpu else "cpu"
-        )
+        self.lead = _LEAD_OF_A_GPU if self.on_gpu else 1.0
+        self.device = TorchDevice(f"cuda:{device}" if self.on_gpu else "cpu")
+        self._index = device if self.on_gpu else -1  # torch takes −1 for no device
 
     def bind(self, x: Array, y: Array) -> Pairs:
         return _Pairs(self, x, y)
 
     def averager(self, y: Array, logits: Logits, values: Array) -> Averager:
-        put, width = functools.partial(self.put, dtype=logits.dtype), values.shape[1]
+        if self.device.is_wide(values):
+            return self.device.wide_averager(y, logits, values)
+        put, width = functools.partial(self.device.put, dtype=logits.dtype), values.shape[1]
         held_y, bias = put(y), put(logits.bias)
         held_values = held_y if values is y or not width else put(values)
 
         def average(x: Array) -> tuple[Array, Array]:
             lse, out = np.empty(len(x)), np.empty((len(x), width))
             for rows in row_slices(len(x), y.shape, on_gpu=True):
-                found = _average(
-                    put(logits.scale * x[rows]), held_y, bias, held_values, width, logits.dtype
-                )
-                lse[rows], out[rows] = map(_to_host, found)
+                operands = put(logits.scale * x[rows]), held_y, bias, held_values
+                found = self.average(*operands, width, logits.dtype)
+                lse[rows], out[rows] = map(self.device.get, found)
             return lse, out
 
         return average
+
+    def average(
+        self, x: Any, y: Any, bias: Any, values: Any, width: int, dtype: type
+    ) -> tuple[Any, Any]:
+        """Return the log-sum-exp and the averages of `width` values, in float64, on the device."""
+        options, n, m = constants(dtype, x.shape[1], width), len(x), len(y)
+        grid = (
+            triton.cdiv(n, options["TILE"]),
+            triton.cdiv(width, options["VALUES"]) if width else 1,
+        )
+        span = _span(m, math.prod(grid), options["TILE"])
+        lse = x.new_empty((triton.cdiv(m, span), n), dtype=torch.float64)
+        out = lse.new_empty((*lse.shape, max(width, 1)))
+        arguments = x, y, bias, values, lse, out, n, m, width, span
+        self.launch(kernels.row_averages, (*grid, len(lse)), arguments, options)
+        if len(lse) == 1:
+            return lse[0], out[0, :, :width]
+        whole = lse.logsumexp(dim=0)
+        return whole, (lse.softmax(dim=0)[..., None] * out).sum(dim=0) if width else out[0, :, :0]
+
+    def launch(
+        self,
+        kernel: Any,
+        grid: tuple[int, ...],
+        arguments: tuple[Any, ...],
+        options: dict[str, Any],
+    ) -> None:
+        with _LAUNCH_LOCK, torch.cuda.device(self._index):
+            kernel[grid](*arguments, **options)

@@ -41,20 +41,22 @@ def row_averages(
     n,
     m,
     width,
+    span,
     D: tl.constexpr,
     TILE: tl.constexpr,
     DEPTH: tl.constexpr,
     VALUES: tl.constexpr,
     PRECISION: tl.constexpr,
 ):
-    """An online softmax over the columns, for a tile of rows and `VALUES` of the values."""
+    """An online softmax over a span of the columns, for a tile of rows and some of the values."""
+    part = tl.program_id(2)
     i = tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE)
     top = tl.full((TILE,), -float("inf"), x.dtype.element_ty)
     total = tl.zeros((TILE,), tl.float64)
     if VALUES:
         k = tl.program_id(1) * VALUES + tl.arange(0, VALUES)
         sums = tl.zeros((TILE, VALUES), x.dtype.element_ty)
-    for start in range(0, m, TILE):
+    for start in range(part * span, tl.minimum(m, (part + 1) * span), TILE):
         j = (start + tl.arange(0, TILE)).to(tl.int64)
         z = _logits(x, y, bias, i, j, n, m, D, DEPTH, PRECISION)
         raised = tl.maximum(top, tl.max(z, 1))
@@ -66,10 +68,10 @@ def row_averages(
             sums = sums * shrink[:, None]
             sums = tl.dot(terms, tile, sums, input_precision=PRECISION, out_dtype=sums.dtype)
     if tl.program_id(1) == 0:
-        tl.store(lse + i, top + tl.log(total), i < n)
+        tl.store(lse + part * n + i, top + tl.log(total), i < n)
     if VALUES:
         mask = (i[:, None] < n) & (k[None, :] < width)
-        tl.store(out + i[:, None] * width + k[None, :], sums / total[:, None], mask)
+        tl.store(out + (part * n + i[:, None]) * width + k[None, :], sums / total[:, None], mask)
 
 
 @triton.jit
@@ -83,15 +85,17 @@ def column_sums(
     overlap,
     n,
     m,
+    span,
     D: tl.constexpr,
     TILE: tl.constexpr,
     DEPTH: tl.constexpr,
     PRECISION: tl.constexpr,
 ):
-    """Add Σᵢ wᵢ·pᵢⱼ and Σᵢ wᵢ·pᵢⱼ² to the totals, for a tile of columns."""
+    """Find Σᵢ wᵢ·pᵢⱼ and Σᵢ wᵢ·pᵢⱼ² over a span of the rows, for a tile of columns."""
+    part = tl.program_id(1)
     j = tl.program_id(0).to(tl.int64) * TILE + tl.arange(0, TILE)
-    masses, squares = tl.load(mass + j, j < m, 0.0), tl.load(overlap + j, j < m, 0.0)
-    for start in range(0, n, TILE):
+    masses, squares = tl.zeros((TILE,), tl.float64), tl.zeros((TILE,), tl.float64)
+    for start in range(part * span, tl.minimum(n, (part + 1) * span), TILE):
         i = (start + tl.arange(0, TILE)).to(tl.int64)
         z = _logits(x, y, bias, i, j, n, m, D, DEPTH, PRECISION)
         # The float64 log-sum-exp is taken off in two parts, so that rows still sum to 1.
@@ -102,8 +106,8 @@ def column_sums(
         flow = tl.load(weights + i, i < n, 0.0)[:, None] * p
         masses += tl.sum(flow, 0)
         squares += tl.sum(flow * p, 0)
-    tl.store(mass + j, masses, j < m)
-    tl.store(overlap + j, squares, j < m)
+    tl.store(mass + part * m + j, masses, j < m)
+    tl.store(overlap + part * m + j, squares, j < m)
 
 
 @triton.jit

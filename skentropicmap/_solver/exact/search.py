@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._backends import Backend
 from ..._utils.jit import jit
 from ..._utils.linalg import dot
 from ..._utils.typing import Array
@@ -32,7 +31,7 @@ _LEFT_AT_FIRST, _LEFT_AFTER_A_ROUND = 0.5, 0.6
 
 
 def squared_wasserstein(
-    source: Cloud, target: Cloud, backend: Backend, report: Callable[[float], None] | None = None
+    source: Cloud, target: Cloud, backend: str, report: Callable[[float], None] | None = None
 ) -> float:
     """Return W₂², or raise if it can't be certified. `report` hears the share of the work done."""
     extent = np.maximum(source.points.max(axis=0), target.points.max(axis=0))
@@ -62,7 +61,7 @@ class _Search:
     A cap only lowers costs, so the duals stay feasible, and it rises if mass does cross it.
     """
 
-    def __init__(self, source: Cloud, target: Cloud, backend: Backend) -> None:
+    def __init__(self, source: Cloud, target: Cloud, backend: str) -> None:
         self.source, self.target = source, target
         n, m = len(source.points), len(target.points)
         self.complete = n * m <= _ALL_EDGES_UP_TO

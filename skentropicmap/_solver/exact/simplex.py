@@ -1,24 +1,35 @@
 """POT's network simplex, on some of the edges."""
 
 import functools
+import importlib.util
 import sys
+import threading
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ..._utils.quiet import quiet_keops
 from ..._utils.typing import Array
 from .cloud import Cloud, union
 from .flows import ForestPlan
 
+_IMPORT_LOCK = threading.Lock()
+
 
 @functools.cache
 def _pot() -> Any:
-    """Import POT, which loads torch, JAX, and through GeomLoss KeOps, where they are installed."""
-    with quiet_keops():
-        import ot
-    return ot
+    """Import POT without GeomLoss, which would load KeOps, and so print and start CUDA."""
+    with _IMPORT_LOCK:
+        hide = not {"ot", "geomloss"} & sys.modules.keys() and importlib.util.find_spec("geomloss")
+        if not hide:
+            return importlib.import_module("ot")
+        sys.modules["geomloss"] = None  # type: ignore[assignment]
+        try:
+            return importlib.import_module("ot")
+        finally:
+            # The caller's own `import ot` then gets a whole one.
+            for name in [name for name in sys.modules if name.split(".")[0] in ("ot", "geomloss")]:
+                del sys.modules[name]
 
 
 def simplex(

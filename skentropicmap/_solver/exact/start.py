@@ -5,9 +5,10 @@ import math
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from ..._backends import Backend, Logits, host_backend
+from ..._backends import Logits, backend_for_queries, host_backend
 from ..._geometry.measure import Measure, natural_epsilon
 from ..._utils.typing import Array
+from ..forecast import job_of
 from ..problem import Problem, own_cost
 from ..solve import COOLING, Start, solve
 from .cloud import Cloud
@@ -21,12 +22,12 @@ _WIDEST_GAP, _POINTS_PER_NEIGHBOUR, _FEWEST_NEIGHBOURS, _PROBES = 5.0, 50, 3, 8
 # Closing the gaps distorts the costs, so it must leave less than this share of a sample's variance.
 _WORTH_CLOSING = 0.25
 # The rough solution begins at this multiple of s, and only has to rank the edges.
-_FIRST_MULTIPLE, _ROUGH_TOL, _MOST_SWEEPS = 0.01, 1e-2, 200
+_FIRST_MULTIPLE, _ROUGH_TOL, _USUAL_SWEEPS, _MOST_SWEEPS = 0.01, 1e-2, 12, 200
 # It cools until so many rows have this much mass on half their candidates, or so many times.
 _WATCHED_ROWS, _ENOUGH_MASS, _MOST_STAGES = 500, 0.6, 8
 
 
-def first_guess(source: Cloud, target: Cloud, backend: Backend) -> tuple[Array, Array, Array]:
+def first_guess(source: Cloud, target: Cloud, backend: str) -> tuple[Array, Array, Array]:
     """Return u, v and the candidate edges."""
     x, y = _without_gaps(source.points, target.points)
     start, end = Cloud(x, source.weights).measure(), Cloud(y, target.weights).measure()
@@ -61,7 +62,7 @@ def _radius(points: Array) -> float:
     return float(np.median(np.partition(distances, rank, axis=1)[:, rank]))
 
 
-def _rough_potentials(source: Measure, target: Measure, backend: Backend) -> tuple[Array, Array]:
+def _rough_potentials(source: Measure, target: Measure, backend: str) -> tuple[Array, Array]:
     """Return φ and ψ with φᵢ + ψⱼ ≥ ⟨xᵢ, yⱼ⟩ on the unit points.
 
     ε falls until most of a typical row's mass lies on its candidate edges.
@@ -75,8 +76,9 @@ def _rough_potentials(source: Measure, target: Measure, backend: Backend) -> tup
     problem = problem.reversed() if flipped else problem
     rows, columns = problem.source.measure, problem.target.measure
     watched = slice(None, None, max(1, len(rows.unit) // _WATCHED_ROWS))
+    engine = backend_for_queries(backend, job_of(problem, _USUAL_SWEEPS))
     for _ in range(_MOST_STAGES):
-        solution = solve(problem, backend, _ROUGH_TOL, _MOST_SWEEPS, guess)
+        solution = solve(problem, engine, _ROUGH_TOL, _MOST_SWEEPS, guess)
         logits = Logits(problem.scale, np.log(columns.weights) + solution.u, np.float64)
         best, _ = host_backend().select(rows.unit[watched], columns.unit, logits, _CANDIDATES // 2)
         found = solution.lse / problem.scale, -solution.u / problem.scale
