@@ -5,6 +5,7 @@ import importlib.metadata
 import importlib.util
 
 from . import driver, keops
+from .cpu import may_be_kept
 from .fallback import WithFallback
 from .loading import host_backend, load, warn_of_an_unused_gpu
 from .protocol import Backend, Job, Unavailable
@@ -13,12 +14,14 @@ from .timing import is_known, pass_seconds
 # Below this many multiply-adds, a job is over before a trial of it would be.
 _WORK_WORTH_A_TRIAL = 2e10
 # Seconds to import and probe an engine, and to compile and time it for a new kind of job. Those of
-# KeOps are with and without its cache, as `benchmarks.gpu` reports them. Triton's is an estimate.
+# KeOps are with and without its cache. Triton's is an estimate.
 _KEOPS_WARM, _KEOPS_COLD, _TRITON_START, _NEW_KIND = 3.0, 15.0, 6.0, 3.0
 # A job must take the CPU this many times as long as the GPU takes to get ready. Earlier jobs count
 # at this share, so that a search of many fits moves over, and can lose 5% at worst.
 _SAFETY, _SHARE_OF_EARLIER_JOBS = 2.0, 0.1
-# The least lead that a GPU needs. A fit needs more: only the CPU keeps terms between sweeps.
+# Where the CPU keeps the kernel's terms, a whole fit costs about so many passes.
+_PASSES_WITH_KEPT_TERMS = 3
+# The least lead that a GPU needs in a pass. A fit needs more, as its sweeps there take two.
 _LEAD_FOR_AN_AVERAGE, _LEAD_FOR_A_FIT = 1.5, 4.0
 # Triton's kernels need TF32 tensor cores, which came with this compute capability.
 _FIRST_WITH_TF32 = 8
@@ -52,7 +55,9 @@ def _quicker_gpu(job: Job, place: float | None) -> tuple[Backend, float] | None:
     global _forgone_seconds
     if job.work < _WORK_WORTH_A_TRIAL or not driver.is_installed() or None in _gpus.values():
         return None
-    on_the_cpu = pass_seconds(job, host_backend())
+    on_the_cpu, (m, d) = pass_seconds(job, host_backend()), job.y.shape
+    if may_be_kept(len(job.x), m, d, job.dtype):
+        on_the_cpu *= min(1.0, _PASSES_WITH_KEPT_TERMS / job.passes)
     delay = _seconds_to_get_ready(job)
     if job.passes * on_the_cpu + _SHARE_OF_EARLIER_JOBS * _forgone_seconds < _SAFETY * delay:
         _forgone_seconds += job.passes * on_the_cpu
@@ -66,9 +71,8 @@ def _quicker_gpu(job: Job, place: float | None) -> tuple[Backend, float] | None:
     except Exception as error:
         warn_of_an_unused_gpu(f"{gpu.name} failed ({error!r})", "Numba")
         return None
-    return (
-        (gpu, lead) if lead >= (_LEAD_FOR_A_FIT if job.sweeps else _LEAD_FOR_AN_AVERAGE) else None
-    )
+    needed = _LEAD_FOR_A_FIT if job.sweeps else _LEAD_FOR_AN_AVERAGE
+    return (gpu, lead) if lead >= needed else None
 
 
 def _seconds_to_get_ready(job: Job) -> float:

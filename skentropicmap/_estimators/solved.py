@@ -30,9 +30,9 @@ PARAMETERS_DOC = """epsilon : float or "auto", default="auto"
     warm_start : bool, default=False
         Whether to start from the previous fit, where that is close to the solution.
     backend : {"auto", "numba", "keops", "triton", "dask"}, default="auto"
-        The engine. "auto" takes a working GPU for large problems, and Numba otherwise. Only
-        `fit` raises if the engine is missing: a fitted map falls back to Numba. With "auto", a
-        fit is refused if one sweep over the pairs would take more than an hour.
+        The engine. "auto" takes a GPU where it repays its start and is measured to be quicker,
+        and Numba otherwise. Only `fit` raises if the engine is missing: a fitted map falls back
+        to Numba. With "auto", a fit is refused if one sweep would take more than an hour.
     verbose : bool or "auto", default="auto"
         Whether long jobs show their progress and the time left. "auto" shows them in a terminal
         or a notebook."""

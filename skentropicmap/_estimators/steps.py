@@ -46,7 +46,7 @@ class Steps(NamedTuple):
         return plan if normalize is None else plan.rescaled(columns=inverse(plan.sum(axis=0)))
 
     def fates(self, indicators: Array, last: int) -> Array:
-        """Pull the types of one time back to each earlier one, in one pass for each step."""
+        """Pull the types of one time back to each earlier one."""
         fates, reach = np.zeros((len(self.weights), indicators.shape[1])), indicators
         fates[self.line.at(last)] = reach
         for k in reversed(range(last)):

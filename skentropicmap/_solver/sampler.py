@@ -13,9 +13,9 @@ _WIDTH = 96
 # Up to so many pairs, the terms that the CPU backend keeps are quicker than samples.
 _FEWEST_PAIRS = 2**26
 # Samples pay once a row's sweep takes this many multiply-adds for each pair that they keep of it.
-# A GPU's samples are solved on the host, so it needs more by its lead. At a tight tolerance L-BFGS
-# takes many more sweeps, and so only this share of the lead counts. That is an estimate.
-_LEAST_WORK, _SHARE_OF_A_LEAD = 2500, 0.25
+# They are solved on the host, so a GPU needs more by its lead. But not at a tight tolerance: there
+# L-BFGS takes many times as many sweeps, some of them in float64, which most GPUs are slow at.
+_LEAST_WORK = 2500
 # On a CPU they pay sooner where L-BFGS would take dozens of slow sweeps. That is so at a tight
 # tolerance, below the dimension from which the CPU keeps whole kernels,
 _FEWEST_TIGHT_PAIRS, _TIGHT_TOL, _CACHED_DIMENSION = 6e6, 1e-4, 16
@@ -58,7 +58,7 @@ def bind(problem: Problem, backend: Backend, tol: float) -> tuple[Pairs, Sampler
 def _samples_pay(problem: Problem, width: int, tol: float, backend: Backend) -> bool:
     target = problem.target.measure
     (m, d), pairs = target.unit.shape, len(problem.source.measure.unit) * len(target.unit)
-    least = _LEAST_WORK * max(1.0, backend.lead * (_SHARE_OF_A_LEAD if tol < _TIGHT_TOL else 1.0))
+    least = _LEAST_WORK * (1.0 if tol < _TIGHT_TOL else backend.lead)
     if pairs > _FEWEST_PAIRS and work(1, m, d) >= least * width:
         return width <= _DENSEST * m
     if backend.on_gpu or width > _DENSEST_IF_SMALL * m:

@@ -1,6 +1,7 @@
 """Starting points: the Gaussian potential, and a problem between centroids."""
 
 import numpy as np
+from scipy import sparse
 
 from .._geometry.covariance import entropic_gain
 from .._geometry.measure import Measure
@@ -43,14 +44,12 @@ def centroids(side: Side, count: int) -> tuple[Side, float]:
         return side, 0.0
     tree = measure.tree
     starts, weights = tree.cells(count), measure.weights[tree.order]
-    totals = np.add.reduceat(weights, starts)
-
-    def means(values: Array) -> Array:
-        return (np.add.reduceat(values[tree.order].T * weights, starts, axis=-1) / totals).T
-
-    points = np.ascontiguousarray(means(measure.unit))
+    totals, bounds = np.add.reduceat(weights, starts), np.append(starts, len(weights))
+    shares = weights / np.repeat(totals, np.diff(bounds))
+    means = sparse.csr_array((shares, tree.order, bounds), (len(starts), len(weights)))
+    points = means @ measure.unit
     kept = dot(totals, squared_norms(points))
     whole = dot(measure.weights, squared_norms(measure.unit))
     coarse = Measure(points, totals, measure.mean, measure.spread)
-    own_cost = None if side.own_cost is None else means(side.own_cost)
+    own_cost = None if side.own_cost is None else means @ side.own_cost
     return Side(coarse, side.rho, own_cost), whole - kept

@@ -100,12 +100,13 @@ def fit_of(n, d, dtype=SINGLE):
     ("options", "size", "engine"),
     [
         ({}, (5000, 784), "numba"),
+        ({"cpu": 1e10}, (5000, 784), "numba"),
         ({}, (100_000, 30), "keops"),
         ({"cpu": 2e12}, (100_000, 30), "numba"),
         ({}, (70_000, 30), "keops"),
         ({"warm": False}, (70_000, 30), "numba"),
     ],
-    ids=["short", "long", "many cores", "warm", "cold"],
+    ids=["short", "kept terms", "long", "many cores", "warm", "cold"],
 )
 def test_a_gpu_starts_only_for_a_job_that_repays_it(machine, options, size, engine):
     state = machine(**options)

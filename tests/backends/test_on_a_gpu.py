@@ -27,8 +27,8 @@ def gpu(backend):
 
 
 def test_only_the_full_sweeps_of_a_sampled_fit_go_to_the_gpu(gpu, rng, monkeypatch):
-    X, Y = rng.normal(size=(2, 800, 2))
-    draws, bind = [], gpu.bind
+    X, Y = rng.normal(size=(800, 2)), np.tanh(rng.normal(size=(800, 2)))
+    case, draws, bind = hard_problems.Case(X, Y, 0.05, None, None), [], gpu.bind
 
     def spied(x, y):
         pairs = bind(x, y)
@@ -38,10 +38,9 @@ def test_only_the_full_sweeps_of_a_sampled_fit_go_to_the_gpu(gpu, rng, monkeypat
 
     monkeypatch.setattr(gpu, "bind", spied)
     with hard_problems.as_if_large():
-        model = EntropicMap(0.05, backend=gpu.name).fit(X, Y**3)
+        model = EntropicMap(case.epsilon, backend=gpu.name).fit(X, Y)
     assert any(draws)
-    assert len(draws) == model.n_iter_ <= 12
-    case = hard_problems.Case(X, Y**3, 0.05, None, None)
+    assert len(draws) == model.n_iter_ <= 8
     start = model.source_potential_, model.target_potential_
     assert max(hard_problems.promise_errors(case, model.transform, False, start)) <= 1
 
@@ -50,6 +49,18 @@ def test_many_rows_and_few_columns(gpu, rng):
     X, Y = rng.normal(size=(30_000, 2)), rng.normal(size=(20, 2))
     here, there = (EntropicMap(backend=name).fit_transform(X, Y) for name in ("numba", gpu.name))
     assert_allclose(there, here, atol=1e-3)
+
+
+@pytest.mark.parametrize(("d", "dtype", "most"), [(64, np.float64, 1), (784, np.float32, 7)])
+def test_keops_computes_an_averages_logits_few_times(rng, monkeypatch, d, dtype, most):
+    engine, y, calls = require_backend("keops"), rng.normal(size=(70, d)), []
+    reduction = engine.binding.lazy.reduction
+    monkeypatch.setattr(
+        engine.binding.lazy, "reduction", lambda *a, **k: calls.append(k) or reduction(*a, **k)
+    )
+    _, mean = engine.averager(y, Logits(0.0, np.zeros(70), dtype), y)(y[:9])
+    assert_allclose(mean, np.tile(y.mean(axis=0), (9, 1)), atol=1e-5)
+    assert len(calls) <= most
 
 
 def test_auto_starts_and_times_the_gpu(rng, monkeypatch):

@@ -1,5 +1,6 @@
 """The `numba` backend: fused, vectorised and threaded reductions on the CPU."""
 
 from .backend import NumbaBackend
+from .cache import may_be_kept
 
-__all__ = ["NumbaBackend"]
+__all__ = ["NumbaBackend", "may_be_kept"]

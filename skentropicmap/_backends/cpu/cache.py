@@ -20,13 +20,17 @@ _LEAST_WORK = 1e7
 _WIDEST_DRIFT = 40 / LOG2_E
 
 
+def may_be_kept(n: int, m: int, d: int, dtype: type) -> bool:
+    """Tell whether a kernel's terms fit in the budget, and are worth keeping."""
+    pays = d >= _LOWEST_DIMENSION and n * m * d >= _LEAST_WORK
+    return pays and dtype is np.float32 and 4 * n * m <= BUDGET_BYTES
+
+
 class KernelCache:
     """The float32 conditionals at one bias. Another bias only rescales their columns."""
 
     def __init__(self, rows: Rows, shape: tuple[int, ...]) -> None:
-        self._rows, (m, d) = rows, shape
-        pairs = len(rows.points) * m
-        self._pays = d >= _LOWEST_DIMENSION and pairs * d >= _LEAST_WORK and not rows.peaks
+        self._rows, self._d = rows, shape[1]
         self._terms: Array | None = None
         self._logits: Logits | None = None
 
@@ -35,8 +39,8 @@ class KernelCache:
         packs, _, lanes = columns.table.shape
         shape = len(self._rows.points), packs, lanes
         self._logits, self._index = None, columns.index
-        fits = logits.dtype is np.float32 and 4 * math.prod(shape) <= BUDGET_BYTES
-        if not (wanted and self._pays and fits):
+        kept = may_be_kept(shape[0], packs * lanes, self._d, logits.dtype)
+        if not (wanted and kept) or self._rows.peaks:
             return np.empty((0, 0, 0), logits.dtype)
         if self._terms is None:
             self._terms = aligned_empty(shape, np.float32)
