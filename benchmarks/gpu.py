@@ -77,6 +77,8 @@ def heat(name, iterations, *case):
     course.plain_iterations = iterations
     if "multiscale" in name and course.X.shape[1] != 3:
         return "3-D only"
+    if name in ("GeomLoss", "plain KeOps"):
+        loading.load("keops")  # on its own, KeOps would not find CUDA in pip's wheels
     try:
         run, result = course.finish(CONTENDERS[name])
         if run and result < 1.5:  # a first run may include tuning

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
-from skentropicmap._backends import Job, Logits, backend_for_fit
+from skentropicmap._backends import Job, Logits, backend_for_fit, driver, loading
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
@@ -17,6 +17,8 @@ settings.load_profile("seeded")
 _NAMED = os.environ.get("SKENTROPICMAP_TEST_BACKENDS")
 # KeOps takes minutes to compile the tests' formulas.
 BACKENDS = _NAMED.split(",") if _NAMED else ["numba", pytest.param("keops", marks=pytest.mark.slow)]
+if driver.is_installed():  # before a test's `import ot` can start KeOps without CUDA's wheels
+    loading.load("keops")
 
 
 def require_backend(name):

@@ -177,4 +177,5 @@ class TritonBackend:
         options: dict[str, Any],
     ) -> None:
         with _LAUNCH_LOCK, torch.cuda.device(self._index):
-            kernel[grid](*arguments, **options)
+            # Triton 3.9 warns unless told, and later versions stop fusing by default.
+            kernel[grid](*arguments, **options, enable_fp_fusion=True)
