@@ -67,7 +67,8 @@ def wheels(monkeypatch, tmp_path):
 
 def test_missing_cuda_parts_are_named(wheels):
     message = toolkit.missing_parts()
-    assert "include/crt, include/nv: run `pip install nvidia-cuda-crt nvidia-cuda-cccl`" in message
+    assert "CUDA's include/crt, include/nv:" in message
+    assert "`pip install nvidia-cuda-nvcc-cu12 nvidia-cuda-cccl-cu12`" in message
     with toolkit.linked_toolkit() as environment:
         assert environment == {}
 

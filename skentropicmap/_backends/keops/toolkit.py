@@ -37,10 +37,14 @@ def linked_toolkit() -> Iterator[dict[str, str]]:
 
 def missing_parts() -> str:
     """Name the parts of CUDA that can't be found, and the cure. Empty if there are none."""
-    missing = _missing(_libraries(), _headers())
+    headers = _headers()
+    missing = _missing(_libraries(), headers)
     if not missing:
         return ""
-    wheels = " ".join(dict.fromkeys(missing.values()))
+    names = list(dict.fromkeys(missing.values()))
+    if any(path.match("cuda_*/include/*") for path in headers.values()):
+        names = [f"{name.replace('-crt', '-nvcc')}-cu12" for name in names]
+    wheels = " ".join(names)
     return (
         f"KeOps needs CUDA's {', '.join(missing)}: run `pip install {wheels}`, or install the "
         "CUDA toolkit and set CUDA_PATH"
