@@ -1,6 +1,7 @@
 """What happens where an engine can't run."""
 
 import importlib.util
+import pickle
 import sysconfig
 from pathlib import Path
 
@@ -111,7 +112,7 @@ def test_no_job_on_numba_loads_keops_or_asks_the_driver(tmp_path):
 
 
 @pytest.mark.slow
-def test_keops_on_two_jobs_with_a_cold_cache(tmp_path):
+def test_keops_on_two_jobs_with_a_cold_or_damaged_cache(tmp_path):
     require_backend("keops")
     code = """
         import numpy as np
@@ -124,4 +125,11 @@ def test_keops_on_two_jobs_with_a_cold_cache(tmp_path):
     """
     # Python warns of other packages' syntax where it finds them uncompiled.
     settings = {"KEOPS_CACHE_FOLDER": str(tmp_path), "PYTHONWARNINGS": "ignore::SyntaxWarning"}
+    assert run_python(code, **settings) == ""
+
+    # The workers may be killed while KeOps rewrites its indexes.
+    first, *others = sorted(tmp_path.glob("*/*_cache.pkl"))
+    first.write_bytes(b"")
+    for index in others:
+        index.write_bytes(pickle.dumps({"formula": "a" * 100})[:50])
     assert run_python(code, **settings) == ""

@@ -5,6 +5,7 @@ import contextlib
 import functools
 import importlib.util
 import os
+import pickle
 import threading
 from collections.abc import Hashable, Iterator
 from pathlib import Path
@@ -50,6 +51,7 @@ def import_pykeops() -> Any:
     atexit.register(held.close)
     try:
         with exclusive("import"), _starting_environment():
+            _drop_unfinished_indexes()
             import pykeops
 
             if pykeops.config.gpu_available:
@@ -63,6 +65,19 @@ def import_pykeops() -> Any:
         raise Unavailable(f"pykeops failed to start ({error!r}): {cure}") from error
     atexit.register(_hold_cache_lock, held)
     return pykeops
+
+
+def _in_the_cache(pattern: str) -> Iterator[Path]:
+    given = os.environ.get("KEOPS_CACHE_FOLDER")
+    folder, builds = (Path(given), "*") if given else (Path.home() / ".cache", "keops*/*")
+    return folder.glob(f"{builds}/{pattern}")
+
+
+def _drop_unfinished_indexes() -> None:
+    """A process killed as it ends can leave one, and KeOps then never starts. It rebuilds them."""
+    for index in _in_the_cache("*_cache.pkl"):
+        if not index.read_bytes().endswith(pickle.STOP):
+            index.unlink()
 
 
 @contextlib.contextmanager
@@ -94,9 +109,7 @@ def _hold_cache_lock(held: contextlib.ExitStack) -> None:
 
 def has_run_on_a_gpu() -> bool:
     """Tell whether KeOps's cache holds its bridge to CUDA, which takes most of a cold start."""
-    given = os.environ.get("KEOPS_CACHE_FOLDER")
-    folder, builds = (Path(given), "*") if given else (Path.home() / ".cache", "keops*/*")
-    return any(folder.glob(f"{builds}/pykeops_nvrtc*"))
+    return any(_in_the_cache("pykeops_nvrtc*"))
 
 
 def why_keops_is_on_the_cpu() -> str:
