@@ -2,12 +2,11 @@
 
 import functools
 import importlib.metadata
-import importlib.util
 
 from . import driver, keops
 from .cpu import may_be_kept
 from .fallback import WithFallback
-from .loading import host_backend, load, warn_of_an_unused_gpu
+from .loading import has_triton, host_backend, load, warn_of_an_unused_gpu
 from .protocol import Backend, Job, Unavailable
 from .timing import is_known, pass_seconds
 
@@ -106,7 +105,5 @@ def _start(device: int) -> Backend | None:
 
 @functools.cache
 def _triton_is_installed() -> bool:
-    """Tell without importing torch, which takes seconds."""
-    if not all(map(importlib.util.find_spec, ["torch", "triton"])):
-        return False
-    return not importlib.metadata.version("torch").endswith("+cpu")
+    """A build of torch for the CPU doesn't count."""
+    return has_triton() and not importlib.metadata.version("torch").endswith("+cpu")

@@ -52,8 +52,13 @@ def _started(name: str, device: int) -> Backend | Unavailable:
     return backend
 
 
+def has_triton() -> bool:
+    """Tell without importing torch, which takes seconds."""
+    return all(map(importlib.util.find_spec, ["torch", "triton"]))
+
+
 def _triton(device: int) -> Backend:
-    if not all(importlib.util.find_spec(package) for package in ("torch", "triton")):
+    if not has_triton():
         raise Unavailable("it needs torch and triton: run `pip install torch triton`")
     require_compiler("Triton", "CC", "gcc", "clang")
     from .triton import TritonBackend

@@ -98,7 +98,8 @@ def _gpu_rate(job: Job, backend: Backend, rows: Array) -> tuple[float, float]:
 
     def seconds(count: int) -> float:
         logits = Logits(1.0 / d, np.zeros(count), job.dtype)
-        return _timed(_averager(backend, np.resize(job.y, (count, d)), logits, job.width), rows)
+        columns = np.resize(job.y[:count], (count, d))
+        return _timed(_averager(backend, columns, logits, job.width), rows)
 
     seconds(_FEWEST_COLUMNS)  # compiles
     first, count = seconds(_FEWEST_COLUMNS), _FEWEST_COLUMNS

@@ -168,10 +168,8 @@ class BaseMap(OneToOneFeatureMixin, TransformerMixin, PlainlyPickled):
         points = queries_of(self, X)
         n, d = points.shape
         workspace = 8 * _JACOBIAN_TEMPORARIES * (d * d + ENTRIES_AT_ONCE)
-        fill, chunks = (
-            model_of(self).forward.fill_jacobian,
-            Chunks("jacobian", self._traits().verbose),
-        )
+        fill = model_of(self).forward.fill_jacobian
+        chunks = Chunks("jacobian", self._traits().verbose)  # a GPU's would outgrow the workspace
         return chunks.fill(fill, points, (n, d, d), points.dtype, workspace)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, target_weight: Any = None) -> float:

@@ -58,6 +58,7 @@ def machine(monkeypatch):
     def forget():
         loading._started.cache_clear()
         loading.warn_of_an_unused_gpu.cache_clear()
+        keops.why_keops_is_on_the_cpu.cache_clear()
 
     def set_up(cpu=1e11, gpu=1e13, slow_double=2, warm=True, gpus=1):
         state.cpu, state.gpu = Engine(state, "numba", cpu), Engine(state, "keops", gpu, slow_double)

@@ -12,6 +12,8 @@ from ..protocol import Unavailable
 from ..row_slices import MOST_ENTRIES
 
 _SHARED_BYTES, _FEWEST_THREADS = 49_152, 64
+# A point leaves room for this many other numbers: its bias, and keys or values.
+_BESIDE_A_POINT = 32
 
 
 def _room(dtype: type) -> int:
@@ -36,7 +38,7 @@ def padded(points: Array, dtype: type) -> Array:
     """Add features of 0 up to a dimension that is chunked, if the rest would lack room."""
     n, d = points.shape
     wider = d
-    while _held(wider) > _room(dtype) - 32:
+    while _held(wider) > _room(dtype) - _BESIDE_A_POINT:
         wider += 1
     if n * wider > MOST_ENTRIES:
         raise Unavailable(

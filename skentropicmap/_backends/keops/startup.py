@@ -112,6 +112,7 @@ def has_run_on_a_gpu() -> bool:
     return any(_in_the_cache("pykeops_nvrtc*"))
 
 
+@functools.cache
 def why_keops_is_on_the_cpu() -> str:
     """Return the cause and the cure, where there is a GPU."""
     return missing_parts() or (
